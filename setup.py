@@ -1,0 +1,57 @@
+"""Build the Cython kernels; everything else is in pyproject.toml.
+
+On x86-64 each vectorised kernel is compiled twice from one source: as ``dyadcore.NAME`` for
+any CPU, and as ``dyadcore._avx2.NAME``. ``dyadcore.kernels`` chooses between them at import.
+"""
+
+import os
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CORE = Path("src/dyadcore")
+SCALAR = ["_cpu", "concordance", "structure"]
+VECTORISED = ["pl", "bilinear", "sgd"]
+
+PLATFORM = sysconfig.get_platform()
+MSVC = PLATFORM.startswith("win")
+# ARCHFLAGS names the targets of a macOS build, which may differ from the host.
+TARGET = os.environ.get("ARCHFLAGS") or PLATFORM
+X86_64 = TARGET.endswith(("x86_64", "amd64")) and "arm64" not in TARGET
+
+FLAGS = ["/O2"] if MSVC else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+AVX2_FLAGS = ["/arch:AVX2"] if MSVC else ["-mavx2", "-mfma"]
+
+
+def extensions(package: str, names: list[str], flags: list[str]) -> list[Extension]:
+    """Return the named kernels as modules of ``package``."""
+    modules = [
+        Extension(
+            f"{package}.{name}",
+            [(CORE / f"{name}.pyx").as_posix()],
+            include_dirs=[CORE.as_posix()],
+            depends=[header.as_posix() for header in sorted(CORE.glob("*.h"))],
+            extra_compile_args=flags,
+        )
+        for name in names
+    ]
+    return cythonize(
+        modules,
+        build_dir=f"build/{package}",
+        include_path=["src"],
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+        },
+    )
+
+
+modules = extensions("dyadcore", SCALAR + VECTORISED, FLAGS)
+if X86_64:
+    modules += extensions("dyadcore._avx2", VECTORISED, FLAGS + AVX2_FLAGS)
+setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})

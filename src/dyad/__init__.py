@@ -1,0 +1,25 @@
+"""Plackett-Luce models that learn from rankings of dyads: (context, item) pairs with features."""
+
+from dyad import baselines, datasets, metrics, model_selection
+from dyad._loss import pl_loss
+from dyad._warnings import IdentifiabilityWarning
+from dyad.models.bilinpl import BilinPL, LinPL
+from dyad.models.jointpl import JointPL
+from dyad.models.plackett_luce import PlackettLuce
+from dyad.rankings import Rankings
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BilinPL",
+    "IdentifiabilityWarning",
+    "JointPL",
+    "LinPL",
+    "PlackettLuce",
+    "Rankings",
+    "baselines",
+    "datasets",
+    "metrics",
+    "model_selection",
+    "pl_loss",
+]

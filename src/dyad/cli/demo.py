@@ -1,0 +1,78 @@
+"""``dyad demo``: recommend genetic algorithms for travelling-salesman problems."""
+
+import argparse
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+
+from dyad import BilinPL, IdentifiabilityWarning, Rankings
+from dyad.baselines import AverageRanks
+from dyad.datasets import load_ga_tsp
+from dyad.model_selection import k_fold
+from dyadcore.kernels import INSTRUCTION_SET
+
+_FOLDS = 5
+_TOP = 5
+
+
+def register(commands: Any) -> None:
+    """Add the command to the parser."""
+    summary = "train a bilinear Plackett-Luce model on the bundled data and show its results"
+    parser = commands.add_parser("demo", help=summary, description=summary.capitalize() + ".")
+    parser.add_argument(
+        "--problem", default="tsp080", help="the problem to recommend for (default: %(default)s)"
+    )
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> None:
+    rankings = load_ga_tsp()
+    problems = rankings.names
+    if args.problem not in problems:
+        raise ValueError(
+            f"there is no problem {args.problem!r}; try {problems[0]} to {problems[-1]}"
+        )
+    print(
+        f"{len(rankings)} travelling-salesman problems each rank {rankings.n_items} "
+        "genetic algorithms by the tours they found.\n"
+    )
+    print(f"{f'Kendall tau, {_FOLDS}-fold':<24}{'BilinPL':>9}{'average ranks':>16}")
+    for title, hold_out in (
+        ("new problems", "contexts"),
+        ("new configurations", "items"),
+        ("both new", "both"),
+    ):
+        ours, baseline = _cross_validate(rankings, hold_out)
+        print(f"  {title:<22}{ours:>9.3f}{baseline:>16.3f}")
+    _recommend(rankings, args.problem)
+
+
+def _cross_validate(rankings: Rankings, hold_out: str) -> Any:
+    folds = k_fold(rankings, hold_out=hold_out, n_splits=_FOLDS, random_state=0)
+    with warnings.catch_warnings():
+        # That average ranks know nothing of a new configuration is what the table shows.
+        warnings.simplefilter("ignore", IdentifiabilityWarning)
+        models = BilinPL(), AverageRanks()
+        return np.mean(
+            [[m.fit(train).score(test) for m in models] for train, test in folds], axis=0
+        )
+
+
+def _recommend(rankings: Rankings, problem: str) -> None:
+    chosen = np.asarray(rankings.names == problem)
+    train, test = rankings[~chosen], rankings[chosen]
+    start = time.perf_counter()
+    model = BilinPL().fit(train)
+    seconds = time.perf_counter() - start
+    first, measured = model.predict_proba(test)[0], test.to_frame().set_index("item")
+    print(f"\nBest configurations for {problem}, which the model has not seen:")
+    print(f"  {'crossover-rate-mutation':<25}{'P(best)':>8}{'true rank':>11}{'tour length':>13}")
+    for item in model.top_k(test, _TOP)[0][0]:
+        name = model.item_names_[item]
+        rank, length = measured.loc[name, ["rank", "score"]]
+        print(f"  {name:<25}{first[item]:>8.3f}{rank:>11}{length:>13.1f}")
+    print(
+        f"\nThe fit took {1000 * seconds:.0f} ms ({INSTRUCTION_SET} kernels, alpha = {model.alpha_:g})."
+    )

@@ -1,0 +1,97 @@
+"""A synthetic generator, and a small data set of measured genetic algorithms."""
+
+from importlib.resources import files
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
+
+from dyad.model_selection import delete_labels
+from dyad.rankings import Rankings
+
+__all__ = ["load_ga_tsp", "make_dyad_ranking"]
+
+
+def make_dyad_ranking(
+    n_rankings: int = 100,
+    n_items: int = 10,
+    *,
+    n_context_features: int = 2,
+    n_item_features: int = 4,
+    missing: float = 0.0,
+    coef_std: float = 9.0,
+    return_coef: bool = False,
+    random_state: Any = None,
+) -> Any:
+    """Sample rankings from a bilinear Plackett-Luce model, as in section 8.1 of the paper.
+
+    Features are standard normal, and the weights normal with mean 1. The paper's third context
+    feature is a constant: here it is W's last row, the intercept, and no column.
+
+    Parameters
+    ----------
+    n_rankings, n_items, n_context_features, n_item_features : int
+    missing : float
+        The probability of deleting each label; the paper uses 0.3 for training rankings.
+    coef_std : float
+        The weights' standard deviation. Less gives noisier rankings.
+    return_coef : bool
+    random_state : int, RandomState or None
+
+    Returns
+    -------
+    rankings : Rankings
+        With `contexts` and `items`.
+    W : (n_context_features + 1, n_item_features) array
+        Only with `return_coef`.
+    """
+    sizes = {"n_rankings": n_rankings, "n_items": n_items}
+    sizes |= {"n_context_features": n_context_features, "n_item_features": n_item_features}
+    for name, size in sizes.items():
+        if not isinstance(size, Integral) or size < 1:
+            raise ValueError(f"{name} must be a whole number of 1 or more, not {size!r}")
+    if not isinstance(missing, Real) or not 0 <= missing <= 1:
+        raise ValueError(f"missing must be a probability from 0 to 1, not {missing!r}")
+    rng = check_random_state(random_state)
+    W = rng.normal(1.0, coef_std, (n_context_features + 1, n_item_features))
+    Y = rng.standard_normal((n_items, n_item_features))
+    X = rng.standard_normal((n_rankings, n_context_features))
+    # Sorting utilities plus Gumbel noise draws from the Plackett-Luce distribution.
+    noisy = (X @ W[:-1] + W[-1]) @ Y.T + rng.gumbel(size=(n_rankings, n_items))
+    rankings = Rankings.from_orderings(np.argsort(-noisy, axis=1), contexts=X, items=Y)
+    if missing:
+        rankings = delete_labels(rankings, missing, random_state=rng)
+    return (rankings, W) if return_coef else rankings
+
+
+def load_ga_tsp(*, as_frames: bool = False) -> Any:
+    """Load the tour lengths of 72 genetic algorithms on 100 travelling-salesman problems.
+
+    The project measured them with ``examples/measure_ga_tsp.py``. A problem is described by its
+    number of cities and the tour lengths of three other genetic algorithms, the landmarkers. A
+    configuration is described by its crossover, one-hot, and the logarithms of its two rates.
+
+    Returns
+    -------
+    rankings : Rankings
+        Or, with `as_frames`, the three files as they are: problems, configurations and results.
+    """
+    tables = []
+    for name in ("problems", "configurations", "results"):
+        with (files("dyad") / "data" / "ga_tsp" / f"{name}.csv").open("rb") as file:
+            tables.append(pd.read_csv(file, index_col=None if name == "results" else 0))
+    problems, configurations, results = tables
+    if as_frames:
+        return problems, configurations, results
+    rates = np.log(configurations[["crossover_rate", "mutation_rate"]]).add_prefix("log_")
+    return Rankings.from_frame(
+        results,
+        ranking="problem",
+        item="configuration",
+        score="tour_length",
+        lower_is_better=True,
+        contexts=problems,
+        items=pd.get_dummies(configurations["crossover"], dtype=float).join(rates),
+    )

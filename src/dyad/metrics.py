@@ -1,0 +1,276 @@
+"""How well predictions agree with observed rankings.
+
+Every metric takes the same arguments:
+
+y_true : Rankings, (n, K) rank matrix, or (n,) labels
+    It may be incomplete, top-k or tied. Only the items that a ranking lists are compared.
+y_pred : (n, K) ranks
+    As `predict` returns them: lower is better. Or pass instead
+utilities : (n, K) or (entries,) array
+    As `decision_function` or `utilities` return them: higher is better.
+sample_weight : (n,) array, optional
+    Multiplies the rankings' own weights.
+average : bool
+    By default the result is the weighted mean over the rankings that prefer something to
+    something. With False it is one value for each ranking, and NaN for the others.
+
+`scorer` turns a metric into a ``scoring=`` argument for scikit-learn.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from dyad._loss import is_efron, read_utilities
+from dyad.rankings import Rankings
+from dyad.rankings._data import Data, locator
+from dyad.rankings._tables import find_rows, own_names
+from dyad.rankings._targets import read_target
+from dyadcore import likelihood
+from dyadcore.lists import Floats, Lists
+from dyadcore.parallel import count_threads
+
+__all__ = ["kendall_tau", "log_loss", "ndcg", "regret", "scorer", "spearman"]
+
+
+def kendall_tau(
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    utilities: Any = None,
+    sample_weight: Any = None,
+    average: bool = True,
+) -> Any:
+    """Return (concordant − discordant) / pairs (eq. 41), in O(M log M) a ranking.
+
+    The pairs are those that the truth orders, so a perfect prediction scores 1 even if the
+    truth has ties. A predicted tie is neither concordant nor discordant.
+    """
+    data, u = _read(y_true, y_pred, utilities, sample_weight)
+    return _summary(likelihood.kendall(data.lists, u, count_threads(None)), data.lists, average)
+
+
+def spearman(
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    utilities: Any = None,
+    sample_weight: Any = None,
+    average: bool = True,
+) -> Any:
+    """Return the correlation of true and predicted mid-ranks; 0 if the prediction is all tied."""
+    data, u = _read(y_true, y_pred, utilities, sample_weight)
+    truth = data.lists.chunk()
+    predicted, order = truth.sorted_by(-u)
+    middle = truth.spread(truth.lengths + 1) / 2
+    a, b = truth.mid_ranks()[order] - middle, predicted.mid_ranks() - middle
+    norm = np.sqrt(truth.reduce(np.add, a * a) * truth.reduce(np.add, b * b))
+    return _summary(_ratio(truth.reduce(np.add, a * b), norm), truth, average)
+
+
+def ndcg(
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    k: int | None = None,
+    utilities: Any = None,
+    gain: str = "linear",
+    sample_weight: Any = None,
+    average: bool = True,
+) -> Any:
+    """Return the normalised discounted cumulative gain of the k best predicted items.
+
+    An item's relevance is its score, if the rankings came from scores of which higher is better,
+    and otherwise the number of items that it beats. Its gain is the relevance or, with
+    ``gain="exponential"``, 2 ** relevance − 1. Predicted ties share their positions evenly.
+    """
+    if gain not in ("linear", "exponential"):
+        raise ValueError(f"gain must be 'linear' or 'exponential', not {gain!r}")
+    data, u = _read(y_true, y_pred, utilities, sample_weight)
+    truth = data.lists.chunk()
+    if truth.scores is None or data.lower_is_better:
+        gains = truth.n_below().astype(np.float64)
+    else:
+        gains = np.where(np.isnan(truth.scores), 0, truth.scores)
+        _refuse(data, ~(np.isfinite(gains) & (gains >= 0)), "NDCG needs finite scores of 0 or more")
+    if gain == "exponential":
+        top = truth.spread(truth.reduce(np.maximum, gains))  # cancels in the ratio
+        gains = np.exp2(gains - top) - np.exp2(-top)
+    positions = truth.positions()
+    discount = (positions < _cutoff(k)) / np.log2(positions + 2)
+    predicted, order = truth.sorted_by(-u)
+    group = np.arange(len(u)) - positions + predicted.ranks() - 1
+    shared = np.bincount(group, discount, len(u))[group] / predicted.group_sizes()
+    found, ideal = (
+        truth.reduce(np.add, gains[order] * shared),
+        truth.reduce(np.add, gains * discount),
+    )
+    return _summary(_ratio(found, ideal), truth, average)
+
+
+def regret(
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    k: int = 1,
+    utilities: Any = None,
+    sample_weight: Any = None,
+    average: bool = True,
+) -> Any:
+    """Return how far the best of the k best predicted items falls short of the best of all.
+
+    It is in the units of the scores, if the rankings came from scores, and in ranks otherwise.
+    An unranked item counts as the worst scored one. Over predicted ties it is the expectation.
+    """
+    data, u = _read(y_true, y_pred, utilities, sample_weight)
+    truth, cutoff = data.lists.chunk(), _cutoff(k)
+    cost = truth.ranks().astype(np.float64)
+    if truth.scores is not None:
+        _refuse(data, np.isinf(truth.scores), "regret needs finite scores")
+        cost = truth.scores if data.lower_is_better else -truth.scores
+        cost = np.where(np.isnan(cost), truth.spread(truth.reduce(np.fmax, cost)), cost)
+    cost = np.nan_to_num(cost - truth.spread(truth.reduce(np.minimum, cost)))
+
+    predicted, order = truth.sorted_by(-u)
+    cost, before, size = cost[order], predicted.ranks() - 1, predicted.group_sizes()
+    drawn = np.clip(np.minimum(cutoff, len(u)) - before, 0, size)
+    best_sure = truth.spread(truth.reduce(np.minimum, np.where(drawn == size, cost, np.inf)))
+    # One tie group may straddle k. Its members are in their true order, and the j-th of n is the
+    # best of d drawn with probability C(n − 1 − j, d − 1) / C(n, d).
+    later = size - 1 - (truth.positions() - before)
+    last = (drawn > 0) & (
+        (before + size >= cutoff) | (before + size == truth.spread(truth.lengths))
+    )
+    last &= later >= drawn - 1
+    chance = np.zeros(len(u))
+    chance[last] = np.exp(
+        _log_choose(later[last], drawn[last] - 1) - _log_choose(size[last], drawn[last])
+    )
+    return _summary(truth.reduce(np.add, chance * np.minimum(cost, best_sure)), truth, average)
+
+
+def log_loss(
+    y_true: Any, utilities: Any, *, ties: str = "efron", sample_weight: Any = None
+) -> float:
+    """Return the mean Plackett-Luce NLL of a ranking. It needs utilities, not ranks."""
+    data, u = _read(y_true, None, utilities, sample_weight)
+    u = read_utilities(u, Rankings._wrap(data))
+    weight = _total_evidence(data.lists)
+    return likelihood.loss(data.lists, u, is_efron(ties), count_threads(None))[0] / weight
+
+
+_METRICS: dict[str, tuple[Callable[..., Any], int]] = {
+    "kendall_tau": (kendall_tau, 1),
+    "spearman": (spearman, 1),
+    "ndcg": (ndcg, 1),
+    "regret": (regret, -1),
+    "log_loss": (log_loss, -1),
+}
+
+
+def scorer(metric: str | Callable[..., Any], **options: Any) -> Callable[..., float]:
+    """Return a scorer for scikit-learn, given one of this module's metrics or its name.
+
+    Higher is better, so regret and log-loss are negated. `options`, such as ``k=3``, go to the
+    metric. The scorer takes ``(model, X, y)`` or ``(model, rankings)``, and Pipelines too.
+    """
+    name = metric if isinstance(metric, str) else getattr(metric, "__name__", repr(metric))
+    if name not in _METRICS:
+        raise ValueError(f"there is no metric {name!r}; choose from {', '.join(_METRICS)}")
+    # A trial now, because cross-validation would turn a wrong option into NaN scores.
+    _METRICS[name][0]([[1, 2]], utilities=[1.0, 0.0], **options)
+    return _Scorer(name, options)
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    name: str
+    options: dict[str, Any]
+
+    def __call__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        while not hasattr(model, "_read"):
+            if hasattr(model, "best_estimator_"):
+                model = model.best_estimator_
+            elif hasattr(model, "steps"):
+                X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+            else:
+                raise TypeError(f"{type(model).__name__} is no fitted ranker of this package")
+        data, dyads = model._read(X, y, sample_weight)
+        metric, sign = _METRICS[self.name]
+        options = self.options
+        if metric is log_loss:
+            options = {"ties": getattr(model, "ties", "efron"), **options}
+        return sign * metric(Rankings._wrap(data), utilities=model._entries(dyads), **options)
+
+
+def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple[Data, Floats]:
+    """Return the truth, and for each of its entries a value of which higher is better."""
+    if (y_pred is None) == (utilities is None):
+        raise ValueError("pass exactly one of y_pred (ranks) and utilities=")
+    data = read_target(y_true).reweighted(sample_weight)
+    given, what = (utilities, "utilities") if y_pred is None else (y_pred, "y_pred")
+    if isinstance(given, Rankings):
+        given = pd.DataFrame(given.to_ranks(), columns=given.item_names)
+    if isinstance(given, pd.DataFrame) and data.item_names is not None:
+        if (columns := own_names(given.columns)) is not None:
+            given = given.iloc[:, find_rows(columns, data.item_names, f"the header of {what}")]
+    values, lists = np.asarray(given, np.float64), data.lists
+    if values.shape == (len(lists), lists.n_items) and not lists.varying:
+        whole = lists.chunk()
+        data, values = (
+            replace(data, lists=whole),
+            values[whole.spread(np.arange(len(whole))), whole.items],
+        )
+    elif y_pred is not None or values.shape != (lists.n_entries,):
+        raise ValueError(
+            f"{what} has shape {values.shape}, but y_true has {len(lists)} rankings of "
+            f"{lists.n_items} items, with {lists.n_entries} entries"
+            + ("; their contexts vary, so pass one utility for each entry" * lists.varying)
+        )
+    _refuse(data, np.isnan(values), f"{what} is NaN for an item that it lists")
+    return data, values if y_pred is None else -values
+
+
+def _refuse(data: Data, entries: Any, reason: str) -> None:
+    if entries.any():
+        place = locator(Rankings._wrap(data).offsets, data.names)
+        raise ValueError(f"{place(int(np.argmax(entries)))}: {reason}")
+
+
+def _cutoff(k: int | None) -> float:
+    if k is not None and (not isinstance(k, Integral) or k < 1):
+        raise ValueError(f"k must be a whole number of 1 or more, not {k!r}")
+    return np.inf if k is None else k
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+
+
+def _log_choose(n: Any, k: Any) -> Floats:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def _total_evidence(lists: Lists) -> float:
+    if not (total := float(lists.evidence().sum())):
+        raise ValueError(
+            f"none of the {len(lists)} rankings prefers one item to another, so there is nothing "
+            "to score"
+        )
+    return total
+
+
+def _weighted_mean(values: Floats, lists: Lists) -> float:
+    weights = lists.evidence()
+    return float(np.where(weights > 0, values, 0) @ weights) / _total_evidence(lists)
+
+
+def _summary(values: Floats, lists: Lists, average: bool) -> Any:
+    if average:
+        return _weighted_mean(values, lists)
+    return np.where(replace(lists, weights=None).evidence() > 0, values, np.nan)

@@ -1,0 +1,167 @@
+"""Splits for the paper's four prediction problems (Fig. 1), and random deletion of labels.
+
+========== ==================== =============
+`hold_out` test contexts        test items
+========== ==================== =============
+"dyads"    known (problem A)    known
+"items"    known (problem B)    new
+"contexts" new (problem C)      known
+"both"     new (problem D)      new
+========== ==================== =============
+
+Holding out items changes the rankings themselves, so these splits return `Rankings` rather than
+indices. Rankings that a split leaves without a preference are dropped. `as_cv` turns the splits
+into something that scikit-learn's searches accept.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
+
+from dyad.rankings import Rankings
+from dyad.rankings._data import Data
+from dyad.rankings._tables import Table
+from dyad.rankings._targets import count_axes, read_target
+from dyadcore.lists import Flags, Floats, Ints, Lists, concatenate
+
+__all__ = ["as_cv", "delete_labels", "k_fold", "train_test_split"]
+
+_HOLD_OUTS = ("contexts", "items", "both", "dyads")
+
+
+def train_test_split(
+    rankings: Rankings,
+    *,
+    hold_out: str = "contexts",
+    test_size: float = 0.25,
+    random_state: Any = None,
+) -> tuple[Rankings, Rankings]:
+    """Return training and test rankings; `test_size` is the share of what is held out."""
+    if not isinstance(test_size, Real) or not 0 < test_size < 1:
+        raise ValueError(f"test_size must be a share between 0 and 1, not {test_size!r}")
+    return _Splitter(rankings, hold_out, random_state).split(0, test_size)
+
+
+def k_fold(
+    rankings: Rankings, *, hold_out: str = "contexts", n_splits: int = 5, random_state: Any = None
+) -> Iterator[tuple[Rankings, Rankings]]:
+    """Yield (train, test) pairs that hold out each context, item or dyad once.
+
+    With "both", fold i tests the i-th group of contexts on the i-th group of items, and trains
+    on the dyads that touch neither.
+    """
+    if not isinstance(n_splits, Integral) or n_splits < 2:
+        raise ValueError(f"n_splits must be a whole number of 2 or more, not {n_splits!r}")
+    splitter = _Splitter(rankings, hold_out, random_state)
+    return (splitter.split(i / n_splits, (i + 1) / n_splits) for i in range(n_splits))
+
+
+def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[tuple[Ints, Ints]]]:
+    """Return ``(rankings, cv)`` for ``GridSearchCV(model, grid, cv=cv).fit(rankings)``.
+
+    `rankings` holds all the splits end to end, so search with ``refit=False`` and fit the best
+    setting on the original data.
+    """
+    parts = [part._data for split in splits for part in split]
+    if not parts:
+        raise ValueError("there are no splits")
+    first, contexts = parts[0], parts[0].contexts
+    shared = first.lists.context is not None
+    for part in parts:
+        same_contexts = (part.lists.context is not None) == shared and (
+            part.contexts is contexts or not shared
+        )
+        if (
+            part.items is not first.items
+            or part.item_names is not first.item_names
+            or not same_contexts
+        ):
+            raise ValueError("the splits must all come from one Rankings")
+    if contexts is not None and not shared:
+        tables = [part.contexts.values for part in parts if part.contexts is not None]
+        contexts = Table(np.concatenate(tables), contexts.columns)
+    lists = concatenate([part.lists for part in parts])
+    indices = np.split(np.arange(len(lists)), np.cumsum([len(part) for part in parts])[:-1])
+    whole = replace(first, lists=lists, contexts=contexts, names=None)
+    return Rankings._wrap(whole), list(zip(indices[::2], indices[1::2], strict=True))
+
+
+def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
+    """Delete each label of each ranking independently with probability p.
+
+    `Rankings` give `Rankings`, of the same length. A rank matrix gives one with NaN for the
+    deleted labels, and the others ranked anew.
+    """
+    if not isinstance(p, Real) or not 0 <= p <= 1:
+        raise ValueError(f"p must be a probability from 0 to 1, not {p!r}")
+    data = read_target(y)
+    kept = check_random_state(random_state).random_sample(data.lists.n_entries) >= p
+    result = Rankings._wrap(replace(data, lists=data.lists.keep(kept)))
+    if isinstance(y, Rankings) or count_axes(y) != 2:
+        return result
+    if isinstance(y, pd.DataFrame):
+        return pd.DataFrame(result.to_ranks(), y.index, y.columns)
+    return result.to_ranks()
+
+
+class _Splitter:
+    """Gives each context, item or dyad a place in [0, 1); a test set is an interval of places."""
+
+    def __init__(self, rankings: Rankings, hold_out: str, random_state: Any) -> None:
+        if not isinstance(rankings, Rankings):
+            raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")
+        if hold_out not in _HOLD_OUTS:
+            raise ValueError(f"hold_out must be one of {_HOLD_OUTS}, not {hold_out!r}")
+        rng, lists = check_random_state(random_state), rankings._data.lists
+        self.data, self.hold_out = rankings._data, hold_out
+        self.whole_rankings = hold_out == "contexts" and not lists.varying
+        if self.whole_rankings:
+            self.places = [
+                _places(np.arange(len(lists)) if lists.context is None else lists.context, rng)
+            ]
+            return
+        self.sides = contexts, items = rankings.context_index, rankings.item_index
+        ids = {
+            "contexts": [contexts],
+            "items": [items],
+            "both": [contexts, items],
+            "dyads": [contexts.astype(np.int64) * lists.n_items + items],
+        }
+        self.places = [_places(side, rng) for side in ids[hold_out]]
+
+    def split(self, low: float, high: float) -> tuple[Rankings, Rankings]:
+        held = [(low <= place) & (place < high) for place in self.places]
+        in_train, in_test = ~np.logical_or.reduce(held), np.logical_and.reduce(held)
+        if self.whole_rankings:
+            train, test = (self.data.take(np.flatnonzero(mask)) for mask in (in_train, in_test))
+        else:
+            train, in_train = self._keep(in_train)
+            # What the problem calls known must really occur in training.
+            for side in {"dyads": (0, 1), "items": (0,), "contexts": (), "both": ()}[self.hold_out]:
+                in_test &= np.isin(self.sides[side], self.sides[side][in_train])
+            test, _ = self._keep(in_test)
+        for name, part in ("training", train), ("test", test):
+            if not part.lists.evidence().any():
+                raise ValueError(
+                    f"holding out {self.hold_out} leaves no {name} ranking with a preference; "
+                    "hold out another share, so that both sides keep two items of some ranking"
+                )
+        return Rankings._wrap(train), Rankings._wrap(test)
+
+    def _keep(self, entries: Flags) -> tuple[Data, Flags]:
+        """Return the rankings that some entries leave informative, and their entries."""
+        lists: Lists = self.data.lists.keep(entries)
+        informative = lists.evidence() > 0
+        entries[entries] = lists.spread(informative)
+        return replace(self.data, lists=lists).take(np.flatnonzero(informative)), entries
+
+
+def _places(ids: Ints, rng: np.random.RandomState) -> Floats:
+    """Spread the distinct ids evenly over [0, 1), in random order."""
+    found, codes = np.unique(ids, return_inverse=True)
+    return ((rng.permutation(len(found)) + 0.5) / max(1, len(found)))[codes]

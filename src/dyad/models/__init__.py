@@ -1,0 +1,3 @@
+"""The estimators; import them from `dyad`."""
+
+__all__: list[str] = []

@@ -1,0 +1,279 @@
+"""What all rankers share: everything that follows from utilities."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from dyad._warnings import IdentifiabilityWarning, warn
+from dyad.metrics import _weighted_mean
+from dyad.models.inputs import Dyads, Schema, read_data, warn_unseen, with_cube
+from dyad.rankings import Rankings
+from dyad.rankings._data import Data
+from dyad.rankings._tables import read_table, show_some
+from dyad.rankings._targets import count_axes
+from dyadcore import likelihood
+from dyadcore.design import common_dtype
+from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.parallel import count_threads
+
+_CELLS = 1 << 22  # utilities held at a time by methods that do not return them all
+
+N_JOBS = [Integral, None]
+VERBOSE = ["verbose", StrOptions({"auto"})]
+TIES = [StrOptions({"efron", "breslow"})]
+
+
+class Ranker(BaseEstimator, ABC):
+    """A model that gives each dyad a utility.
+
+    A subclass says which features it `_uses`, and implements `_fit` and `_matrix`.
+    """
+
+    # Any of "contexts", "items", "dyads", and "labels" for items without features.
+    _uses: ClassVar[frozenset[str]]
+    _schema: Schema
+
+    @abstractmethod
+    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+        """Learn from rankings of which at least one informs."""
+
+    @abstractmethod
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        """Return the (n, K) utilities of all pairs; `items` is as in `Dyads`."""
+
+    def _entries(self, dyads: Dyads) -> Floats:
+        """Return one utility for each entry."""
+        parts = []
+        for span, chunk in dyads.lists.chunks():
+            owner = (
+                np.arange(len(chunk.items))
+                if chunk.varying
+                else chunk.spread(np.arange(len(chunk)))
+            )
+            rows, owner = np.unique(
+                owner + span[0] if chunk.context is None else chunk.context[owner],
+                return_inverse=True,
+            )
+            utilities, step = np.empty(len(owner)), max(1, _CELLS // max(1, len(dyads.items)))
+            for start in range(0, len(rows), step):
+                here = (owner >= start) & (owner < start + step)
+                matrix = self._matrix(dyads.contexts[rows[start : start + step]], dyads.items)
+                utilities[here] = matrix[owner[here] - start, chunk.items[here]]
+            parts.append(utilities)
+        return np.concatenate(parts)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from rankings.
+
+        Parameters
+        ----------
+        X : (n, r) table, Rankings, or None
+            One context for each ranking; it replaces any that `y` carries. `Rankings` stand
+            alone, without `y`. An (n, K, d) array holds dyad features.
+        y : Rankings, (n, K) rank matrix, or (n,) labels
+            In a rank matrix 1 is best and NaN is unobserved. Labels are top-1 choices.
+        sample_weight : (n,) array, optional
+            Multiplies the rankings' own weights.
+        """
+        self._validate_params()
+        data = read_data(X, y, sample_weight, type(self).__name__)
+        require_evidence(data.lists)
+        schema = Schema.of(data, type(self).__name__, self._uses)
+        self._fit(schema.align(data), schema)
+        self._remember(schema, data)
+        return self
+
+    def _remember(self, schema: Schema, data: Data) -> None:
+        """Keep the schema, and publish it under scikit-learn's names."""
+        self._schema = schema
+        self.n_items_ = schema.n_items
+        self.item_names_ = np.asarray(schema.labels())
+        self.n_features_in_ = 0 if data.contexts is None else data.contexts.values.shape[1]
+        for name, columns in [
+            ("feature_names_in_", None if data.contexts is None else data.contexts.columns),
+            ("item_feature_names_", None if schema.items is None else schema.items.columns),
+            ("dyad_feature_names_", schema.dyad_columns),
+        ]:
+            vars(self).pop(name, None)
+            if columns is not None:
+                setattr(self, name, np.asarray(columns, dtype=object))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_schema")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _n_threads(self) -> int:
+        return count_threads(getattr(self, "n_jobs", 1))
+
+    def decision_function(self, X: Any = None, items: Any = None) -> Floats:
+        """Return the (n, K) utilities; higher is better.
+
+        Parameters
+        ----------
+        X : (n, r) table, Rankings, or None
+            The contexts. `Rankings` bring their contexts and their items. A model without
+            context features gives one row for None. A model with dyad features needs `Rankings`
+            or an (n, K, d) array, and gives −inf to an item that a ranking does not list.
+        items : (K, c) table, or K names or indices, optional
+            The items to rank, which may be new. By default, those of the training data.
+        """
+        return next(self._blocks(X, items, whole=True))
+
+    def _blocks(self, X: Any, items: Any, *, whole: bool = False) -> Iterator[Floats]:
+        """Yield the rows of `decision_function`, a bounded number at a time."""
+        check_is_fitted(self)
+        schema = self._schema
+        X = list(X) if isinstance(X, Iterator) else X
+        if schema.n_dyad_features:
+            yield self._listed_utilities(X, items)
+            return
+        if isinstance(X, Rankings):
+            table = X._data.context_rows() if schema.n_contexts else None
+            contexts = schema.contexts(table, len(X))
+            candidates = schema.items_of(X._data) if items is None else schema.candidates(items)
+        else:
+            table = None if X is None else read_table(X, "X")
+            if table is not None and self.n_features_in_ and not schema.n_contexts:
+                table.like(None, self.n_features_in_, "X", schema.model)
+            contexts = schema.contexts(table, 1 if table is None else len(table))
+            candidates = schema.candidates(items)
+        step = max(1, len(contexts) if whole else _CELLS // max(1, len(candidates)))
+        for start in range(0, max(1, len(contexts)), step):
+            yield self._matrix(contexts[start : start + step], candidates)
+
+    def _listed_utilities(self, X: Any, items: Any) -> Floats:
+        if items is not None:
+            raise ValueError("with dyad features, the items to rank come inside X, not as items=")
+        if isinstance(X, Rankings):
+            data = X._data
+            data.context_rows()
+        elif X is not None and count_axes(X) == 3:
+            data = with_cube(Rankings.from_ranks(np.ones(np.shape(X)[:2]))._data, X)
+        else:
+            data = Rankings.from_orderings([])._data
+        dyads = self._schema.align(data)
+        lists, utilities = dyads.lists, self._utilities(dyads)
+        matrix = np.full((len(lists), lists.n_items), -np.inf, utilities.dtype)
+        matrix[lists.spread(np.arange(len(lists))), lists.items] = utilities
+        return matrix
+
+    def predict(self, X: Any = None, items: Any = None) -> Ints:
+        """Return the (n, K) ranks: 1 is best, and equal utilities share a rank.
+
+        The arguments are those of `decision_function`.
+        """
+        ranks = [rankdata(-block, method="min", axis=1) for block in self._blocks(X, items)]
+        return np.concatenate(ranks).astype(np.int64, copy=False)
+
+    def top_k(self, X: Any, k: int, items: Any = None) -> tuple[Ints, Floats]:
+        """Return the indices and utilities of each context's k best items, best first.
+
+        Both have shape (n, k). `X` and `items` are as in `decision_function`.
+        """
+        indices, utilities = [], []
+        for block in self._blocks(X, items):
+            if not isinstance(k, Integral) or not 1 <= k <= block.shape[1]:
+                raise ValueError(f"k must be a whole number from 1 to {block.shape[1]}, not {k!r}")
+            best = np.sort(np.argpartition(block, -k, axis=1)[:, -k:], axis=1)
+            values = np.take_along_axis(block, best, axis=1)
+            order = np.argsort(-values, axis=1, kind="stable")
+            indices.append(np.take_along_axis(best, order, axis=1))
+            utilities.append(np.take_along_axis(values, order, axis=1))
+        return np.concatenate(indices), np.concatenate(utilities)
+
+    def utilities(self, rankings: Rankings) -> Floats:
+        """Return one utility for each entry, in the order of ``rankings.item_index``."""
+        if not isinstance(rankings, Rankings):
+            raise TypeError(
+                "utilities takes Rankings; for a table of contexts use decision_function"
+            )
+        return self._utilities(self._read(rankings, None)[1])
+
+    def _utilities(self, dyads: Dyads) -> Floats:
+        dtype = common_dtype(dyads.contexts, dyads.table, dyads.lists.features)
+        return self._entries(dyads).astype(dtype, copy=False)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Data, Dyads]:
+        check_is_fitted(self)
+        data = read_data(X, y, sample_weight, type(self).__name__, self._schema)
+        if data.contexts is not None and self.n_features_in_ and not self._schema.n_contexts:
+            data.contexts.like(None, self.n_features_in_, "X", self._schema.model)
+        return data, self._schema.align(data)
+
+    def _scored_parts(self, dyads: Dyads) -> Iterator[tuple[Lists, Floats]]:
+        """Yield runs of rankings with their utilities, a bounded number of entries at a time."""
+        own = dyads.lists.context is None
+        for start, stop in dyads.lists.spans(_CELLS):
+            contexts = dyads.contexts[start:stop] if own else dyads.contexts
+            part = replace(dyads, lists=dyads.lists.between(start, stop), contexts=contexts)
+            yield part.lists, self._entries(part)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean of Kendall's tau; the arguments are those of `fit`."""
+        _, dyads = self._read(X, y, sample_weight)
+        parts = [likelihood.kendall(*part, self._n_threads) for part in self._scored_parts(dyads)]
+        return _weighted_mean(np.concatenate(parts), dyads.lists)
+
+
+class PLRanker(Ranker):
+    """A ranker whose utilities are the log-worths of a Plackett-Luce model."""
+
+    @property
+    def _efron(self) -> bool:
+        return getattr(self, "ties", "efron") == "efron"
+
+    def predict_proba(self, X: Any = None, items: Any = None) -> Floats:
+        """Return the (n, K) probabilities of coming first.
+
+        The arguments are those of `decision_function`.
+        """
+        utilities = self.decision_function(X, items)
+        return softmax(utilities, axis=1) if utilities.size else utilities
+
+    def log_likelihood(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the weighted sum of the rankings' log-probabilities, without the penalty."""
+        parts = self._scored_parts(self._read(X, y, sample_weight)[1])
+        return -sum(likelihood.loss(*part, self._efron, self._n_threads)[0] for part in parts)
+
+
+def require_evidence(lists: Lists) -> None:
+    """Refuse data in which no ranking prefers anything to anything."""
+    if not lists.evidence().any():
+        detail = (
+            "there is one class only"
+            if lists.n_items == 1
+            else ("each has weight zero, fewer than two items, or only tied items")
+        )
+        raise ValueError(f"none of the {len(lists)} rankings prefers one item to another: {detail}")
+
+
+def warn_about_labels(lists: Lists, groups: Ints, schema: Schema) -> None:
+    """Warn of labels that never occur, and of groups of labels that are never compared."""
+    names, seen = schema.labels(), lists.item_evidence() > 0
+    if not seen.all():
+        warn_unseen(names[~seen])
+    roots = np.unique(groups[seen])
+    if len(roots) > 1:
+        listed = "; ".join(f"[{show_some(names[groups == root])}]" for root in roots[:5])
+        warn(
+            f"the labels fall into {len(roots)} groups that are never compared, so utilities mean "
+            f"nothing across groups: {listed}{'; ...' * (len(roots) > 5)}",
+            IdentifiabilityWarning,
+        )

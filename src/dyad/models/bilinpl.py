@@ -1,0 +1,79 @@
+"""The bilinear Plackett-Luce model, and its special case for plain labels."""
+
+import numpy as np
+
+from dyad.models.linear import LinearRanker
+from dyadcore.lists import Floats
+
+
+class _MatrixRanker(LinearRanker):
+    def _publish(self, W: Floats, beta: Floats) -> None:
+        self.coef_, self.intercept_, self.dyad_coef_ = W[:-1], W[-1], beta
+
+    def _weights(self) -> tuple[Floats, Floats]:
+        return np.vstack([self.coef_, self.intercept_]), self.dyad_coef_
+
+
+class BilinPL(_MatrixRanker):
+    """The bilinear Plackett-Luce model (eq. 14): utility = xᵀWy + βᵀz.
+
+    x describes the context, y the item and z, if there is one, the dyad. The model ranks items
+    that it has never seen, by their features. Without item features, y is one-hot and the model
+    is `LinPL`. It minimises  Σ weight · NLL + (alpha / 2) (‖W‖² + ‖β‖²).
+
+    Parameters
+    ----------
+    alpha : float or "auto"
+        The penalty, which covers the intercept too. "auto" maximises the marginal likelihood
+        of the training data; 0 is plain maximum likelihood.
+    solver : {"lbfgs", "mm", "sgd"}
+        Preconditioned L-BFGS, iterative majorisation, or stochastic gradient descent.
+    ties : {"efron", "breslow"}
+        The likelihood of tied items.
+    fit_intercept : bool
+        Whether a constant 1 joins x, so that items have an effect of their own.
+    scale : bool
+        Whether the penalty sees standardised features. `coef_` is in your units either way.
+    tol : float, optional
+        For "lbfgs" and "mm", the whitened gradient's norm over the square root of the first
+        NLL (default 1e-7). For "sgd", the least gain of an epoch over that NLL (default 1e-6).
+    max_iter : int
+        The most iterations, or epochs for "sgd".
+    learning_rate : float or "auto"
+        SGD's first rate, on the features that the penalty sees.
+    random_state : int, RandomState or None
+        The order in which SGD visits the rankings.
+    n_jobs : int, optional
+        Threads; by default, all cores. The result does not depend on it.
+    verbose : bool or "auto"
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
+
+    Attributes
+    ----------
+    coef_ : (r, c) array
+        W, with a row for each context feature and a column for each item feature.
+    intercept_ : (c,) array
+        W's row for the constant.
+    dyad_coef_ : (d,) array
+        β.
+    alpha_ : float
+        The penalty that was used.
+    n_iter_ : int
+    n_items_, item_names_ : int and (K,) array
+        The training items: by default, the columns of a prediction.
+    n_features_in_, feature_names_in_, item_feature_names_, dyad_feature_names_
+        The names exist if the tables had any.
+    """
+
+    _uses = frozenset({"contexts", "items", "labels", "dyads"})
+
+
+class LinPL(_MatrixRanker):
+    """The linear Plackett-Luce model (eq. 11): utility = xᵀw⁽ᵏ⁾ + βᵀz for label k.
+
+    Items are plain labels, and their features are ignored. A label that was never seen gets
+    the utility of an average one. The parameters and attributes are those of `BilinPL`, with
+    one column of `coef_` and one entry of `intercept_` for each label.
+    """
+
+    _uses = frozenset({"contexts", "labels", "dyads"})

@@ -1,0 +1,247 @@
+"""What an estimator's arguments mean, and how later data are matched to the training data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyad._warnings import IdentifiabilityWarning, warn
+from dyad.rankings import Rankings
+from dyad.rankings._data import Data
+from dyad.rankings._tables import (
+    Table,
+    check_indices,
+    find_rows,
+    read_ids,
+    read_table,
+    show_some,
+)
+from dyad.rankings._targets import count_axes, read_target
+from dyadcore.lists import Floats, Ints, Lists
+
+
+def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | None = None) -> Data:
+    """Read the arguments of `fit` or `score`."""
+    if isinstance(X, Rankings):
+        if y is not None:
+            raise ValueError("X already holds the rankings, so y must be left out")
+        return X._data.reweighted(sample_weight)
+    if y is None:
+        raise ValueError(
+            f"{model} requires y to be passed, but the target y is None; pass features and "
+            "rankings as (X, y), or a Rankings alone"
+        )
+    data = read_target(y, None if known is None else known.labels())
+    if known is not None and not isinstance(y, Rankings) and data.item_names is None:
+        if data.lists.n_items != known.n_items:
+            raise ValueError(
+                f"y has {data.lists.n_items} columns, but {model} was fitted on "
+                f"{known.n_items} items"
+            )
+    if X is not None and count_axes(X := list(X) if isinstance(X, Iterator) else X) == 3:
+        data = with_cube(data, X)
+    elif X is not None:
+        data = data.with_own_contexts(read_table(X, "X"), "X")
+    return data.reweighted(sample_weight)
+
+
+def with_cube(data: Data, cube: Any) -> Data:
+    """Attach dyad features given as an array of shape (rankings, items, d)."""
+    cube, lists = np.asarray(cube), data.lists.chunk()
+    if cube.shape[:2] != (len(lists), lists.n_items):
+        raise ValueError(
+            f"X has shape {cube.shape}, but dyad features need ({len(lists)}, {lists.n_items}, d)"
+        )
+    cells = lists.spread(np.arange(len(lists))), lists.items
+    features = read_table(Table(cube[cells] * 1.0, index=pd.MultiIndex.from_arrays(cells)), "X")
+    return replace(data, lists=replace(lists, features=features.values), feature_names=None)
+
+
+@dataclass(frozen=True)
+class Dyads:
+    """Rankings in a model's terms: only the features it uses, in the order it knows.
+
+    `items` is a (K, c) table or, for a model of labels, each item's label: −1 if it is new.
+    """
+
+    lists: Lists
+    contexts: Floats
+    items: Floats | Ints
+
+    @property
+    def table(self) -> Any:
+        """The item features, or None for labels."""
+        return self.items if self.items.ndim == 2 else None
+
+    def take(self, rankings: Ints) -> Dyads:
+        """Return some rankings."""
+        own = self.lists.context is None
+        return Dyads(
+            self.lists.take(rankings), self.contexts[rankings] if own else self.contexts, self.items
+        )
+
+    def relabelled(self, n_labels: int) -> Dyads:
+        """Return the rankings with each item's index replaced by its label's."""
+        if self.table is not None or np.array_equal(self.items, np.arange(n_labels)):
+            return self
+        lists = self.lists.chunk()
+        lists = replace(lists, items=self.items[lists.items].astype(np.int32), n_items=n_labels)
+        return Dyads(lists, self.contexts, np.arange(n_labels))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model keeps of its training data's shape: widths, names and the item table."""
+
+    model: str
+    n_contexts: int
+    context_columns: pd.Index | None
+    n_items: int
+    item_names: pd.Index | None
+    items: Table | None
+    n_dyad_features: int
+    dyad_columns: pd.Index | None
+    uses_labels: bool
+    calibrated: bool
+
+    @classmethod
+    def of(cls, data: Data, model: str, uses: frozenset[str]) -> Schema:
+        """Describe the parts of the data that a model uses."""
+        contexts = data.contexts if "contexts" in uses else None
+        items = data.items if "items" in uses else None
+        features = data.lists.features if "dyads" in uses else None
+        return cls(
+            model,
+            0 if contexts is None else contexts.values.shape[1],
+            None if contexts is None else contexts.columns,
+            data.lists.n_items,
+            data.item_names,
+            None if items is None else replace(items, values=items.values.copy()),
+            0 if features is None else features.shape[1],
+            None if features is None else data.feature_names,
+            "labels" in uses and items is None,
+            data.calibrated,
+        )
+
+    def labels(self) -> pd.Index:
+        """Return the items' names, or their indices if they have none."""
+        return pd.RangeIndex(self.n_items) if self.item_names is None else self.item_names
+
+    def align(self, data: Data, *, warn_new: bool = True) -> Dyads:
+        """Return the data in the model's terms."""
+        lists, features = data.lists, None
+        if self.n_dyad_features:
+            if lists.features is None:
+                raise ValueError(
+                    f"{self.model} was fitted on dyad features, so it needs them here too: pass "
+                    "Rankings that carry them, or an array of shape (contexts, items, features)"
+                )
+            table = Table(lists.features, data.feature_names)
+            features = table.like(
+                self.dyad_columns, self.n_dyad_features, "dyad_features", self.model
+            )
+        if not self.n_contexts:
+            lists = replace(lists, context=None, varying=False)
+        lists = replace(lists, features=features, scores=None)
+        return Dyads(lists, self.contexts(data.contexts, len(data)), self.items_of(data, warn_new))
+
+    def contexts(self, table: Table | None, n: int) -> Floats:
+        """Return context features in the training order; n empty rows if the model uses none."""
+        if not self.n_contexts:
+            return np.empty((n, 0), np.float64 if table is None else table.values.dtype)
+        if table is None:
+            raise ValueError(
+                f"{self.model} was fitted on {self.n_contexts} context features, but none are "
+                "given; pass X, or Rankings built with contexts="
+            )
+        return table.like(self.context_columns, self.n_contexts, "X", self.model)
+
+    def items_of(self, data: Data, warn_new: bool = True) -> Floats | Ints:
+        """Return the features or labels of the data's items."""
+        if self.items is not None and data.items is not None:
+            return self._features(data.items)
+        if not self.uses_labels and self.items is None:
+            return np.arange(data.lists.n_items)
+        if data.item_names is None:
+            if self.item_names is not None and data.lists.n_items != self.n_items:
+                raise ValueError(
+                    f"{self.model} was fitted on {self.n_items} named items, but these rankings "
+                    f"have {data.lists.n_items} without names; build them with item_names="
+                )
+            return self._known(
+                np.arange(data.lists.n_items), pd.RangeIndex(data.lists.n_items), warn_new
+            )
+        return self._by_name(data.item_names, warn_new)
+
+    def candidates(self, items: Any) -> Floats | Ints:
+        """Return the features or labels for an ``items=`` argument."""
+        if items is None:
+            return np.arange(self.n_items) if self.items is None else self.items.values
+        items = list(items) if isinstance(items, Iterator) else items
+        if count_axes(items) == 2:
+            if self.items is not None:
+                return self._features(read_table(items, "items"))
+            if isinstance(items, pd.DataFrame):
+                return self._by_name(items.index, True)
+            raise ValueError(
+                f"{self.model} was fitted without item features, so items= must list names or "
+                "indices; to rank new items by their features, fit a model on item features"
+            )
+        ids = read_ids(items)
+        if ids.dtype.kind in "iuf" and not pd.api.types.is_numeric_dtype(self.labels()):
+            rows, _ = check_indices(ids, self.n_items, "item", lambda k: "items")
+            return self._known(rows, pd.Index(rows), True)
+        if self.item_names is None and ids.dtype.kind not in "iuf":
+            raise ValueError(f"{self.model} was fitted on items without names; pass indices")
+        return self._by_name(pd.Index(ids, tupleize_cols=False), True)
+
+    def _features(self, table: Table) -> Floats:
+        assert self.items is not None
+        return table.like(self.items.columns, self.items.values.shape[1], "items", self.model)
+
+    def _by_name(self, names: pd.Index, warn_new: bool) -> Floats | Ints:
+        if self.item_names is None and not pd.api.types.is_numeric_dtype(names):
+            if len(names) != self.n_items:
+                raise ValueError(
+                    f"{self.model} was fitted on {self.n_items} items without names, which "
+                    f"cannot be matched to {len(names)} named ones"
+                )
+            return self._known(np.arange(self.n_items), names, warn_new)
+        if self.items is not None:
+            return self.items.values[find_rows(self.labels(), names, "the training items")]
+        return self._known(self.labels().get_indexer(names), names, warn_new)
+
+    def _known(self, rows: Ints, names: pd.Index, warn_new: bool) -> Floats | Ints:
+        new = (rows < 0) | (rows >= self.n_items)
+        if self.items is not None:
+            if new.any():
+                raise ValueError(
+                    f"item {show_some(names[new], 1)} is new to {self.model} and has no features; "
+                    "build the rankings with items="
+                )
+            return self.items.values[rows]
+        if new.any() and warn_new:
+            warn_unseen(names[new])
+        return np.where(new, -1, rows)
+
+    def with_labels_of(self, data: Data) -> Schema:
+        """Return the schema with the data's new labels appended."""
+        if not self.uses_labels or (self.item_names is None) != (data.item_names is None):
+            return self
+        if self.item_names is None or data.item_names is None:
+            return replace(self, n_items=max(self.n_items, data.lists.n_items))
+        names = self.item_names.append(data.item_names.difference(self.item_names, sort=False))
+        return replace(self, n_items=len(names), item_names=names)
+
+
+def warn_unseen(labels: pd.Index) -> None:
+    """Warn that some labels have nothing but the prior to go by."""
+    warn(
+        f"these labels never occur in an informative training ranking, and get the prior's "
+        f"utility: {show_some(labels)}",
+        IdentifiabilityWarning,
+    )

@@ -1,0 +1,207 @@
+"""A Kronecker approximation of the Hessian: the preconditioner, and the basis of alpha="auto".
+
+For W it is the second moment of the contexts times the within-ranking covariance of the items,
+and for β that of the dyad features. Entries are weighted by the Hessian's diagonal in the
+utilities. Directions in which no utility gap changes are left out, so solvers never enter them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dyad.optimize.objective import Objective, Point
+from dyad.optimize.scaling import BLOCK_CELLS
+from dyadcore.design import Design
+from dyadcore.kernels import pl
+from dyadcore.lists import CHUNK_ENTRIES, Floats, Ints, Lists, Span
+from dyadcore.parallel import ordered_sum
+
+_WIDEST_FULL = 2048  # beyond this many columns, a covariance is cut to its diagonal
+_MOST_FULL_LABELS = 32
+_FLAT = 1e-12  # a variance below this share of the columns' own is rounding
+_LEAST_CURVATURE = 1e-6  # keeps certain outcomes from looking like unidentified directions
+
+
+@dataclass(frozen=True)
+class _Axes:
+    """Eigenvalues and eigenvectors of one factor; no vectors means the coordinate axes."""
+
+    values: Floats
+    vectors: Floats | None = None
+    # Labels' utilities are kept summing to 0 within each of these groups.
+    groups: Ints | None = None
+
+    def into(self, rows: Floats) -> Floats:
+        return self._centred(rows) if self.vectors is None else rows @ self.vectors
+
+    def out_of(self, rows: Floats) -> Floats:
+        return self._centred(rows) if self.vectors is None else rows @ self.vectors.T
+
+    def _centred(self, rows: Floats) -> Floats:
+        if self.groups is None:
+            return rows
+        sizes = np.bincount(self.groups)[self.groups]
+        return rows - np.array([np.bincount(self.groups, row)[self.groups] for row in rows]) / sizes
+
+
+def _axes(moment: Floats, total: Floats, scale_rows: Callable[[Floats], Floats]) -> _Axes:
+    """Decompose a moment matrix, or its diagonal, whose columns have the sizes `total`."""
+    size = np.sqrt(np.where(total > 0, total, 1))
+    if moment.ndim == 1:
+        return _Axes(
+            np.where(moment > _FLAT * total, moment, 0)
+            * scale_rows(np.ones((len(size), 1)))[:, 0] ** 2
+        )
+    # Judge the rank where all columns have one size, and only then go to the penalty's units.
+    values, vectors = np.linalg.eigh(moment / np.outer(size, size))
+    real = values > _FLAT * values.max(initial=1.0)
+    root = scale_rows(size[:, None] * vectors[:, real] * np.sqrt(values[real]))
+    vectors, singular, _ = np.linalg.svd(root, full_matrices=False)
+    real = singular > 1e-14 * singular.max(initial=0.0)
+    return _Axes(singular[real] ** 2, vectors[:, real])
+
+
+def _gram(rows: Floats, weights: Floats) -> Floats:
+    """Return Σ weight · row rowᵀ in float64, or only its diagonal if the rows are wide."""
+    scaled = rows * np.sqrt(weights)[:, None]
+    return (
+        scaled.T @ scaled
+        if rows.shape[1] <= _WIDEST_FULL
+        else np.einsum("ij,ij->j", scaled, scaled)
+    )
+
+
+def _within(
+    chunk: Lists, table: Floats, index: Ints | None, h: Floats, centre: bool
+) -> list[Floats]:
+    """Return the rows' second moment about their ranking's mean, and each column's plain one."""
+    if index is not None and len(table) > len(index):
+        table, index = table[index], None
+    index = np.arange(len(h), dtype=np.int32) if index is None else index
+    moment = _gram(table, np.bincount(index, h, len(table)))
+    total = moment.copy() if moment.ndim == 1 else moment.diagonal().copy()
+    if centre:
+        sums = sparse.csr_array((h, index, chunk.offsets), shape=(len(chunk), len(table))) @ table
+        mass = chunk.reduce(np.add, h)
+        moment -= _gram(sums, np.divide(1, mass, out=np.zeros_like(mass), where=mass > 0))
+    return [moment, total]
+
+
+def _sums(design: Design, weights: Floats) -> list[Any]:
+    """Return the Hessian's trace in the utilities, and the three factors' moments."""
+    lists, operands, (r1, c) = design.lists, design.prepare(weights), design.shape
+    items = design.items
+    if items is None and 0 < c <= _MOST_FULL_LABELS:
+        items = np.eye(c)
+
+    def part(span: Span) -> list[Any]:
+        chunk = lists.chunk(span)
+        utilities = (
+            design.forward(span, chunk, operands) if weights.any() else np.zeros(len(chunk.items))
+        )
+        h = np.empty_like(utilities)
+        pl.hessian_diagonal(chunk, utilities, h, design.efron)
+        floor = _LEAST_CURVATURE * chunk.spread(chunk.evidence())
+        np.maximum(h, floor, out=h)
+        mass = chunk.reduce(np.add, h)
+        # A ranking's Hessian is close to diag(k) − k kᵀ / Σk, with k a multiple of h of equal trace.
+        spread = mass**2 - chunk.reduce(np.add, h**2)
+        k = h * chunk.spread(np.divide(mass**2, spread, out=np.zeros_like(mass), where=spread > 0))
+
+        rows = design.contexts[slice(*span) if chunk.context is None else chunk.context]
+        by_row = h if lists.varying else mass
+        sums = [mass.sum(), by_row @ rows, _gram(rows, by_row)]
+        if items is None:
+            sums += [np.bincount(chunk.items, h, c), 0.0]
+        else:
+            sums += _within(chunk, items, chunk.items, h if lists.varying else k, not lists.varying)
+        if chunk.features is not None:
+            sums += _within(chunk, chunk.features, None, k, True)
+        return sums
+
+    per_ranking = 1 if lists.varying else max(1, lists.n_entries // len(lists))
+    width = max((r1 + (0 if items is None else c)) / per_ranking, design.n_features, 1)
+    if items is not None and len(items) > CHUNK_ENTRIES // 4:
+        width = max(width, c)
+    # Labels' sums are as long as the label set, so their chunks must not be much shorter.
+    entries = max(min(int(4 * BLOCK_CELLS / width), CHUNK_ENTRIES), c if items is None else 256)
+    return ordered_sum(part, lists.spans(entries), design.n_threads)
+
+
+class Curvature:
+    """The approximate Hessian of the NLL at a point, in its eigenbasis.
+
+    Attributes
+    ----------
+    values : (k,) array
+        The eigenvalues; 0 marks a direction that the data do not determine.
+    """
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        design, scaling = objective.design, objective.scaling
+        self._split = scaling.split
+        if design.has_bare_tails:
+            # In a long tail each probability is small, so curvature is the expected count.
+            stored = design.lists.stored()
+            chosen = np.bincount(stored.items, stored.spread(design.lists.evidence()), design.size)
+            expected = np.maximum(point.nll_gradient + chosen, _LEAST_CURVATURE * chosen.mean())
+            sums = [expected.sum(), np.empty(0), np.empty((0, 0)), expected, 0.0]
+        else:
+            sums = _sums(design, scaling.weights(point.theta))
+        trace, first, second, item_moment, item_total, *dyads = sums
+        first, second = first / trace, second / trace
+
+        if second.ndim == 1:
+            about_centre = np.maximum(second - scaling.centre * (2 * first - scaling.centre), 0)
+            self._left = _Axes(np.append(about_centre * scaling.gain**2, scaling.intercept))
+        else:
+            moment = np.block([[second, first[:, None]], [first, 1.0]])
+            self._left = _axes(moment, moment.diagonal(), scaling.scale_rows)
+        if design.items is None and item_moment.ndim == 1:
+            self._right = _Axes(
+                item_moment, groups=None if design.lists.varying else objective.label_groups
+            )
+        else:
+            self._right = _axes(item_moment, item_total, lambda m: m * scaling.item_gain[:, None])
+        self._dyads = _Axes(np.empty(0))
+        if dyads:
+            self._dyads = _axes(dyads[0], dyads[1], lambda m: m * scaling.dyad_gain[:, None])
+        kronecker = np.outer(self._left.values, self._right.values)
+        self._shape = kronecker.shape
+        self.values = np.concatenate([kronecker.ravel(), self._dyads.values])
+
+    def into(self, theta: Floats) -> Floats:
+        """Return the coordinates of θ, or of a gradient, in the eigenbasis."""
+        matrix, beta = self._split(theta)
+        matrix = self._right.into(self._left.into(matrix.T).T)
+        return np.concatenate([matrix.ravel(), self._dyads.into(beta)])
+
+    def out_of(self, coordinates: Floats) -> Floats:
+        """Return the θ with the given coordinates."""
+        cut = len(coordinates) - len(self._dyads.values)
+        matrix = self._right.out_of(self._left.out_of(coordinates[:cut].reshape(self._shape).T).T)
+        return np.concatenate([matrix.ravel(), self._dyads.out_of(coordinates[cut:])])
+
+
+class Whitening:
+    """Coordinates in which the penalised Hessian is close to the identity."""
+
+    def __init__(self, curvature: Curvature, alpha: float) -> None:
+        self.curvature, self.size = curvature, len(curvature.values)
+        root = np.sqrt(curvature.values + alpha)
+        self.scale = np.divide(1, root, out=np.zeros_like(root), where=curvature.values > 0)
+
+    def step(self, white: Floats) -> Floats:
+        """Return the change in θ for a change in these coordinates."""
+        return self.curvature.out_of(self.scale * white)
+
+    def gradient(self, gradient: Floats) -> Floats:
+        """Return the gradient in these coordinates, given that in θ."""
+        return self.scale * self.curvature.into(gradient)
+
+    def operator(self, product: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+        """Return a symmetric operator on θ in these coordinates."""
+        return lambda white: self.gradient(product(self.step(white)))

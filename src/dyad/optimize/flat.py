@@ -1,0 +1,111 @@
+"""Directions in which an unpenalised likelihood is flat: unidentified ones, and separation."""
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from dyad.optimize.curvature import Curvature, Whitening
+from dyad.optimize.objective import Objective, Point
+from dyadcore.lists import Floats
+
+_MOST_UNIDENTIFIED = 256
+_CG_STEPS = 300
+
+
+class _Filter:
+    """Keeps the part of a whitened vector along which the Hessian is below a threshold."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        point: Point,
+        whitening: Whitening,
+        threshold: float,
+        rtol: float,
+    ) -> None:
+        self._hessian = whitening.operator(objective.hessian(point.theta))
+        self._rtol = rtol
+        self._shifted = LinearOperator(
+            (whitening.size,) * 2, lambda v: self._hessian(v) + threshold * v, dtype=float
+        )
+
+    def __call__(self, v: Floats) -> Floats:
+        """Return t (H + t)⁻¹ v, in the form whose solve never has to resolve t."""
+        return v - cg(self._shifted, self._hessian(v), rtol=self._rtol, maxiter=_CG_STEPS)[0]
+
+
+def minimum_norm(objective: Objective, point: Point, at_origin: Curvature) -> Point:
+    """Return the shortest θ with the same utility gaps.
+
+    The preconditioner already excludes what each table leaves open by itself. Random probes
+    find the rest, such as a dyad feature that repeats an item feature.
+    """
+    whitening = Whitening(at_origin, 0.0)
+    exact = objective.design.dtype == np.float64
+    keep_flat = _Filter(
+        objective, objective.origin, whitening, *((1e-10, 1e-8) if exact else (1e-5, 1e-5))
+    )
+    rng, found = np.random.default_rng(0), np.empty((0, objective.size))
+    while len(found) < min(_MOST_UNIDENTIFIED, whitening.size):
+        probe = keep_flat(rng.standard_normal(whitening.size))
+        if np.linalg.norm(probe * (whitening.scale > 0)) < 1e-4:
+            break
+        flat = keep_flat(probe)
+        direction = whitening.step(flat)
+        rest = direction - (found @ direction) @ found
+        if np.linalg.norm(flat) < 0.9 * np.linalg.norm(probe):
+            break
+        if (
+            np.linalg.norm(rest)
+            <= (1e-5 if exact else 1e-3) * whitening.scale[whitening.scale > 0].min()
+        ):
+            break
+        rest -= (found @ rest) @ found
+        found = np.vstack([found, rest / np.linalg.norm(rest)])
+    if not len(found):
+        return point
+    shorter = objective.at(point.theta - (found @ point.theta) @ found)
+    return (
+        shorter if shorter.nll <= point.nll + 1e3 * objective.rounding(objective.origin) else point
+    )
+
+
+def separating_direction(objective: Objective, point: Point, at_origin: Curvature) -> Floats | None:
+    """Return a direction in which the likelihood rises for ever, or None if none is found.
+
+    A solver that follows such a direction leaves almost no curvature along it. So the candidate
+    is the part of θ without curvature, and the proof is that it breaks no observed preference.
+    """
+    whitening = Whitening(at_origin, 0.0)
+    gradient = np.linalg.norm(whitening.gradient(point.nll_gradient))
+    keep_flat = _Filter(
+        objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-6
+    )
+    white = at_origin.into(point.theta) * np.sqrt(at_origin.values)
+    direction = point.theta
+    for _ in range(5):
+        widest, worst = _margins(objective, direction)
+        if widest < 1:
+            break
+        if worst > -1e-5 * widest:
+            return direction
+        white = keep_flat(white)
+        direction = whitening.step(white)
+    return None
+
+
+def _margins(objective: Objective, theta: Floats) -> tuple[float, float]:
+    """Return the largest and the smallest margin of a tie group over those that follow it."""
+    design = objective.design
+    operands = design.prepare(objective.scaling.weights(theta))
+    widest = worst = 0.0
+    for span, chunk in design.lists.chunks():
+        u = design.forward(span, chunk, operands)
+        starts = np.arange(len(u)) if chunk.tied is None else np.flatnonzero(chunk.tied == 0)
+        counts = (chunk.n_below() > 0)[starts] & (chunk.spread(chunk.evidence()) > 0)[starts]
+        if counts.any():
+            low, high = np.minimum.reduceat(u, starts), np.maximum.reduceat(u, starts)
+            margin = (low - np.roll(high, -1))[counts]
+            # Tied items compete within their stages, so any gap between them costs likelihood.
+            worst = min(worst, margin.min(), (low - high)[counts].min())
+            widest = max(widest, (low - np.roll(low, -1))[counts].max())
+    return widest, worst

@@ -1,0 +1,174 @@
+"""Standardising features by transforming the parameters, so that the data need no copy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dyadcore.lists import Floats, Lists
+from dyadcore.memory import aligned_zeros
+from dyadcore.parallel import ordered_sum
+
+BLOCK_CELLS = 1 << 17  # a float64 block of this size stays in the second-level cache
+
+
+def row_blocks(table: Floats) -> list[slice]:
+    """Cut a table into blocks of rows."""
+    rows = max(1, BLOCK_CELLS // max(1, table.shape[1]))
+    return [slice(start, start + rows) for start in range(0, max(1, len(table)), rows)]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The weighted mean and variance of each column; a constant one has variance exactly 0."""
+
+    weight: float
+    mean: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, table: Floats, weights: Floats, n_threads: int) -> Moments:
+        """Measure the rows of a table."""
+        total = float(weights.sum())
+        if total == 0 or not table.size:
+            return cls(0.0, np.zeros(table.shape[1]), np.zeros(table.shape[1]))
+        origin = table[np.argmax(weights)].astype(np.float64)
+
+        def part(rows: slice) -> list[Floats]:
+            block = table[rows] - origin
+            with np.errstate(over="ignore", invalid="ignore"):
+                return [weights[rows] @ block, weights[rows] @ np.square(block, out=block)]
+
+        first, second = ordered_sum(part, row_blocks(table), n_threads)
+        if not np.isfinite(second).all():
+            raise ValueError(
+                f"feature column {np.argmin(np.isfinite(second))} is so large that its square "
+                "overflows; rescale it"
+            )
+        return cls(
+            total, origin + first / total, np.maximum(second / total - (first / total) ** 2, 0)
+        )
+
+    def __add__(self, other: Moments) -> Moments:
+        total = self.weight + other.weight
+        share, gap = other.weight / total if total else 0.0, other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
+        return Moments(total, self.mean + share * gap, variance)
+
+    def gain(self, *, centred: bool) -> Floats:
+        """Return the factors that give each column unit size, or 0 if nothing is left of it."""
+        size = np.sqrt(self.variance if centred else self.variance + self.mean**2)
+        return np.divide(1, size, out=np.zeros_like(size), where=size > 0)
+
+    def is_far_from_zero(self, dtype: np.dtype[Any]) -> bool:
+        """Return whether a column's mean would swamp its variation in products."""
+        limit = 8 if dtype == np.float32 else 100
+        return bool(np.any((self.mean**2 > limit**2 * self.variance) & (self.variance > 0)))
+
+
+@dataclass(frozen=True)
+class FeatureMoments:
+    """The moments of the three kinds of features, over the rankings that inform."""
+
+    contexts: Moments
+    items: Moments | None
+    dyads: Moments
+
+    @classmethod
+    def of(
+        cls, lists: Lists, contexts: Floats, items: Floats | None, n_threads: int
+    ) -> FeatureMoments:
+        """Measure contexts once for each time they are used, and items once for each entry."""
+        evidence = lists.evidence()
+        by_context = lists.spread(evidence) if lists.varying else evidence
+        if lists.context is not None:
+            by_context = np.bincount(lists.context, by_context, len(contexts))
+        features, by_entry = np.empty((0, 0)), np.empty(0)
+        if lists.features is not None:
+            features, by_entry = lists.features, lists.spread(evidence)
+        return cls(
+            Moments.of(contexts, by_context, n_threads),
+            None if items is None else Moments.of(items, lists.item_evidence(), n_threads),
+            Moments.of(features, by_entry, n_threads),
+        )
+
+    def __add__(self, other: FeatureMoments) -> FeatureMoments:
+        items = None if self.items is None or other.items is None else self.items + other.items
+        return FeatureMoments(self.contexts + other.contexts, items, self.dyads + other.dyads)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The map from the penalised parameters θ to the weights of the features as they are.
+
+    θ multiplies [(x − centre) · gain, intercept], y · item_gain and z · dyad_gain.
+    """
+
+    centre: Floats
+    gain: Floats
+    intercept: float
+    item_gain: Floats
+    dyad_gain: Floats
+
+    @classmethod
+    def of(
+        cls, moments: FeatureMoments, n_columns: int, *, scale: bool, intercept: bool, varying: bool
+    ) -> Scaling:
+        """Return the standardising map or, without `scale`, the identity."""
+        r, d = len(moments.contexts.mean), len(moments.dyads.mean)
+        if not scale:
+            return cls(np.zeros(r), np.ones(r), float(intercept), np.ones(n_columns), np.ones(d))
+        # Where the context varies within a ranking, a constant item feature has an effect.
+        items = (
+            np.ones(n_columns) if moments.items is None else moments.items.gain(centred=not varying)
+        )
+        return cls(
+            moments.contexts.mean if intercept else np.zeros(r),
+            moments.contexts.gain(centred=intercept),
+            float(intercept),
+            items,
+            moments.dyads.gain(centred=True),
+        )
+
+    def split(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return the matrix and the dyad part of a parameter vector, as views."""
+        shape = len(self.gain) + 1, len(self.item_gain)
+        return theta[: shape[0] * shape[1]].reshape(shape), theta[shape[0] * shape[1] :]
+
+    def weights(self, theta: Floats) -> Floats:
+        """Return the weights that θ stands for."""
+        matrix, beta = self.split(theta)
+        W = matrix * self.item_gain
+        W[:-1] *= self.gain[:, None]
+        W[-1] = self.intercept * W[-1] - self.centre @ W[:-1]
+        return np.concatenate([W.ravel(), beta * self.dyad_gain])
+
+    def parameters(self, weights: Floats) -> Floats:
+        """Return the θ that stands for some weights: the inverse of `weights`."""
+        W, beta = self.split(weights)
+        matrix = np.vstack([W[:-1], W[-1] + self.centre @ W[:-1]])
+        gains = np.outer(np.append(self.gain, self.intercept), self.item_gain)
+        gains = np.concatenate([gains.ravel(), self.dyad_gain])
+        flat = np.concatenate([matrix.ravel(), beta])
+        return np.divide(flat, gains, out=np.zeros_like(flat), where=gains > 0)
+
+    def gradient(self, in_weights: Floats) -> Floats:
+        """Return the gradient in θ, given the gradient in the weights."""
+        matrix, beta = self.split(in_weights)
+        scaled = self.scale_rows(matrix) * self.item_gain
+        return np.concatenate([scaled.ravel(), beta * self.dyad_gain])
+
+    def scale_rows(self, matrix: Floats) -> Floats:
+        """Scale each column of an (r + 1, k) matrix as if it were a context [x, 1]."""
+        features = (matrix[:-1] - np.outer(self.centre, matrix[-1])) * self.gain[:, None]
+        return np.vstack([features, self.intercept * matrix[-1]])
+
+
+def shifted(table: Floats, shift: Floats, dtype: np.dtype[Any]) -> Floats:
+    """Return ``table - shift`` in the given precision, subtracting before it rounds."""
+    result = aligned_zeros((table.shape[0], table.shape[1]), dtype)
+    for rows in row_blocks(table):
+        result[rows] = table[rows] - shift
+    return result

@@ -1,0 +1,110 @@
+"""Stochastic gradient descent (Algorithm 1): sampling, the rate, and when to stop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyad._progress import Progress
+from dyad.optimize.objective import Objective, Point, Solution
+from dyadcore.kernels import sgd
+from dyadcore.lists import Floats, Ints
+
+_BATCH_WORK = 2e7  # multiply-adds between returns to Python
+_HALVINGS = 10
+_BLOW_UP = 10.0  # times the loss of a model that knows nothing
+
+
+@dataclass
+class Schedule:
+    """The state of the rate η₀ / (1 + η₀ λ t), where λ is alpha over the weight of the data."""
+
+    rate: float
+    decay: float
+    step: int = 0
+
+
+def solve(
+    objective: Objective,
+    alpha: float,
+    schedule: Schedule,
+    rng: np.random.RandomState,
+    *,
+    tol: float,
+    max_iter: int,
+    progress: Progress,
+) -> Solution:
+    """Run epochs, halving η₀ after each one that gains less than `tol`, until it is tiny."""
+    best = point = objective.origin
+    halvings = 0
+    for n_iter in range(1, max_iter + 1):
+        point = epoch(objective, point.theta, schedule, rng)
+        progress.step(loss=point.value(alpha), rate=schedule.rate)
+        if point.value(alpha) > best.value(alpha) - tol * objective.origin.nll:
+            schedule.rate, halvings = schedule.rate / 2, halvings + 1
+        best = min(best, point, key=lambda candidate: candidate.value(alpha))
+        if halvings == _HALVINGS:
+            return Solution(best, n_iter, True)
+    return Solution(best, max_iter, False)
+
+
+def epoch(
+    objective: Objective, theta: Floats, schedule: Schedule, rng: np.random.RandomState
+) -> Point:
+    """Take one step for each informative ranking, and return where that ends."""
+    design, scaling = objective.design, objective.scaling
+    lists, (rows, width) = design.lists, design.shape
+    matrix, beta = scaling.split(theta)
+    columns, beta = np.array(matrix.T, order="C"), beta.copy()
+    items = None if design.items is None else design.items * scaling.item_gain
+
+    order = _draw(lists.evidence(), rng)
+    length = lists.n_entries / len(lists)
+    work = length * (100 + 20 * design.n_features + rows) + 20 * rows
+    work += rows * width * (length if lists.varying else 1) if items is not None else 0
+    # Decay shrinks the kernel's scalar by at most the batch size, so it cannot underflow.
+    size = max(1, int(max(_BATCH_WORK, 4 * columns.size) / work))
+    for start in range(0, len(order), size):
+        drawn = order[start : start + size]
+        batch = lists.take(drawn).chunk()
+        contexts = design.contexts[drawn if batch.context is None else batch.context]
+        contexts = scaling.scale_rows(np.vstack([contexts.T, np.ones(len(contexts))])).T
+        features = (
+            np.empty((0, 0)) if batch.features is None else batch.features * scaling.dyad_gain
+        )
+        done = sgd.descend(
+            batch,
+            design.efron,
+            np.ascontiguousarray(contexts),
+            items,
+            features,
+            columns,
+            beta,
+            schedule.rate,
+            schedule.decay,
+            schedule.step,
+        )
+        schedule.step += done
+        if done < len(drawn):
+            raise _diverged(schedule)
+
+    with np.errstate(all="ignore"):
+        point = objective.at(np.concatenate([columns.T.ravel(), beta]))
+    # A short batch can surprise a sound model, so allow each ranking some slack too.
+    if not point.nll <= _BLOW_UP * (objective.origin.nll * (1 + 100 / len(order))):
+        raise _diverged(schedule)
+    return point
+
+
+def _draw(weights: Floats, rng: np.random.RandomState) -> Ints:
+    """Draw rankings in proportion to their weights; equal weights give a permutation."""
+    n = np.count_nonzero(weights)
+    edges = np.cumsum(weights)
+    marks = (np.arange(n) + rng.uniform(0.01, 0.99)) * (edges[-1] / n)
+    return rng.permutation(np.searchsorted(edges, marks))
+
+
+def _diverged(schedule: Schedule) -> ValueError:
+    return ValueError(
+        f"training diverged by step {schedule.step} with learning_rate={schedule.rate:g}; "
+        "lower it, or pass learning_rate='auto'"
+    )

@@ -1,0 +1,170 @@
+"""Rankings with their tables: what `Rankings` wraps and what models consume."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyad.rankings._tables import Table, label, read_table, read_weights
+from dyadcore import structure
+from dyadcore.lists import Ints, Lists
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Checked rankings. Without `lists.context`, `contexts` has one row for each ranking."""
+
+    lists: Lists
+    contexts: Table | None = None
+    items: Table | None = None
+    names: pd.Index | None = None
+    item_names: pd.Index | None = None
+    context_names: pd.Index | None = None
+    feature_names: pd.Index | None = None
+    lower_is_better: bool = False
+    # The last item is the calibration label, which parts relevant labels from the rest.
+    calibrated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.lists)
+
+    def with_lists(self, **changes: Any) -> Data:
+        """Return a copy with some of the arrays replaced."""
+        return replace(self, lists=replace(self.lists, **changes))
+
+    def take(self, rankings: Ints | slice) -> Data:
+        """Return some rankings; a slice must have plain bounds and gives views."""
+        if isinstance(rankings, slice):
+            lists = self.lists.between(rankings.start, rankings.stop)
+        else:
+            lists = self.lists.take(rankings)
+        contexts = self.contexts
+        if contexts is not None and lists.context is None:
+            contexts = contexts.take(rankings)
+        names = None if self.names is None else self.names[rankings]
+        return replace(self, lists=lists, contexts=contexts, names=names)
+
+    def with_own_contexts(self, contexts: Table, what: str) -> Data:
+        """Return a copy in which ranking i has row i of `contexts`."""
+        if self.lists.varying:
+            raise ValueError(
+                f"{what} gives each ranking one context, but in these rankings the context "
+                "varies; pass the rankings alone, with their contexts inside"
+            )
+        if len(contexts) != len(self):
+            raise ValueError(
+                f"{what} has {len(contexts)} rows, but there are {len(self)} rankings; "
+                "it needs one row for each"
+            )
+        return replace(self.with_lists(context=None), contexts=contexts, context_names=None)
+
+    def context_rows(self) -> Table | None:
+        """Return one row of context features for each ranking."""
+        if self.lists.varying:
+            raise ValueError(
+                "these rankings have no single context each, since it varies within a ranking; "
+                "use utilities(rankings) for one utility per entry"
+            )
+        if self.contexts is None or self.lists.context is None:
+            return self.contexts
+        return self.contexts.take(self.lists.context)
+
+    def reweighted(self, sample_weight: Any) -> Data:
+        """Return a copy whose weights are multiplied by `sample_weight`."""
+        extra = read_weights(sample_weight, len(self), None, "sample_weight")
+        if extra is None:
+            return self
+        own = self.lists.weights
+        return self.with_lists(weights=extra if own is None else own * extra)
+
+
+def locator(offsets: Ints, names: pd.Index | None) -> Callable[[int], str]:
+    """Return a function that names the ranking in which an entry lies."""
+    return lambda entry: f"ranking {label(names, np.searchsorted(offsets, entry, 'right') - 1)}"
+
+
+def attach(data: Data, contexts: Any, weights: Any, dyad_features: Any = None) -> Data:
+    """Add weights, per-entry dyad features, and contexts if there is one for each ranking."""
+    n = len(data)
+    data = data.with_lists(weights=read_weights(weights, n, data.names, "weights"))
+    if contexts is not None and data.lists.context is None:
+        table = read_table(contexts, "contexts")
+        if table.is_frame and data.names is not None:
+            table = table.join(data.names, "the context table")
+        data = data.with_own_contexts(table, "contexts")
+    if dyad_features is None:
+        return data
+    if data.lists.open_tail:
+        raise ValueError(
+            "with unranked='below' the unlisted items need dyad features too; list them as a "
+            "last tie group, or use from_ranks with features of shape (rankings, items, d)"
+        )
+    if isinstance(dyad_features, np.ndarray) and dyad_features.ndim == 3:
+        dyad_features = dyad_features.reshape(-1, dyad_features.shape[2])
+    table = read_table(dyad_features, "dyad_features")
+    if len(table) != data.lists.n_entries:
+        raise ValueError(
+            f"dyad_features has {len(table)} rows, but the rankings have "
+            f"{data.lists.n_entries} entries; it needs one row for each"
+        )
+    return replace(data.with_lists(features=table.values), feature_names=table.columns)
+
+
+def settle_contexts(lists: Lists, per_entry: Ints) -> Lists:
+    """Store each entry's context, or only each ranking's if it never varies within one."""
+    first = lists.reduce(np.minimum, per_entry)
+    if len(per_entry) and np.array_equal(first, lists.reduce(np.maximum, per_entry)):
+        return replace(lists, context=first, varying=False)
+    return replace(lists, context=per_entry, varying=True)
+
+
+def refuse_repeats(data: Data) -> Data:
+    """Return the data, unless a ranking holds the same dyad twice."""
+    lists = data.lists
+    keys = replace(lists, open_tail=False, context=None, varying=False)
+    if lists.varying or lists.n_items > 4 * len(lists.items):
+        dyads = lists.items.astype(np.int64)
+        if lists.varying and lists.context is not None:
+            dyads += lists.context.astype(np.int64) * lists.n_items
+        codes, found = pd.factorize(dyads)
+        keys = replace(keys, items=codes, n_items=len(found))
+    last_seen = np.empty(keys.n_items, np.int64)
+    for span in keys.spans(max(1 << 20, keys.n_items)):
+        chunk = keys.chunk(span)
+        last_seen.fill(-1)
+        if repeat := structure.first_repeat(chunk.offsets, chunk.items, last_seen):
+            i = int(np.searchsorted(chunk.offsets, repeat[0], "right")) - 1
+            first, second = (entry - chunk.offsets[i] + 1 for entry in repeat)
+            item = lists.items[lists.offsets[span[0]] + repeat[0]]
+            raise ValueError(
+                f"ranking {label(data.names, span[0] + i)} lists item "
+                f"{label(data.item_names, item)} twice{' in one context' * lists.varying} "
+                f"(positions {first} and {second}); each item may appear once per ranking"
+            )
+    return data
+
+
+def is_below(unranked: str | None, first_blank: str | None = None) -> bool:
+    """Return whether blanks lose to all ranked items; refuse to guess if there is a blank."""
+    if unranked is None and first_blank is not None:
+        raise ValueError(
+            f"{first_blank} is blank, and a blank can mean two things: pass "
+            "unranked='unobserved' if it says nothing about the item, or unranked='below' if "
+            "the item lost to all ranked ones (top-k)"
+        )
+    if unranked is not None and unranked not in ("unobserved", "below"):
+        raise ValueError(f"unranked must be 'unobserved' or 'below', not {unranked!r}")
+    return unranked == "below"
+
+
+def order_entries(data: Data, values: Any, *, are_scores: bool) -> Data:
+    """Sort each ranking by its entries' ranks or scores; blanks come last, tied."""
+    key = -values if are_scores and not data.lower_is_better else values
+    # Blanks must follow even an infinitely bad score.
+    key = np.nan_to_num(key.astype(np.float64), nan=np.inf, neginf=-np.inf)
+    lists = replace(data.lists, scores=values.astype(np.float64) if are_scores else None)
+    return replace(data, lists=lists.sorted_by(key)[0])

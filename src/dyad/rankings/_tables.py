@@ -1,0 +1,268 @@
+"""Feature tables, weights and ids: reading them, and saying exactly what is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import check_array
+
+from dyadcore.lists import Floats, Ints
+from dyadcore.memory import require_memory
+
+MOST_ROWS = 2**31 - 1  # kernels index tables with 32 bits
+
+
+def label(names: Any, position: Any) -> str:
+    """Return how a message refers to a row, column or item: by name if it has one."""
+    return show(position if names is None else names[position])
+
+
+def show(value: Any) -> str:
+    """Return a value's repr, without NumPy's type wrapper."""
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def show_some(values: Any, most: int = 5) -> str:
+    """Return the first few values, and how many more there are."""
+    text = ", ".join(show(value) for value in list(values[:most]))
+    return text if len(values) <= most else f"{text} and {len(values) - most} more"
+
+
+def own_names(index: Any) -> pd.Index | None:
+    """Return an index, or None if it only counts from 0."""
+    index = pd.Index(index, tupleize_cols=False)
+    return None if index.dtype.kind in "iu" and index.equals(pd.RangeIndex(len(index))) else index
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A finite, C-ordered float matrix, with the names that it came with."""
+
+    values: Floats
+    columns: pd.Index | None = None
+    index: pd.Index | None = None
+    is_frame: bool = False
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Any) -> Table:
+        """Return some rows."""
+        index = None if self.index is None else self.index[rows]
+        return Table(self.values[rows], self.columns, index, self.is_frame and index is not None)
+
+    def join(self, ids: pd.Index, what: str) -> Table:
+        """Return the rows with the given ids, in their order."""
+        index = pd.RangeIndex(len(self)) if self.index is None else self.index
+        if index.equals(ids):
+            return self
+        rows = find_rows(index, ids, what)
+        return Table(self.values[rows], self.columns, own_names(ids), True)
+
+    def like(self, columns: Any, width: int, what: str, model: str) -> Floats:
+        """Return the values with the columns that a model was trained on, matched by name."""
+        if columns is not None and self.columns is not None:
+            wanted = pd.Index(columns, tupleize_cols=False)
+            if not wanted.equals(self.columns):
+                missing = wanted.difference(self.columns, sort=False)
+                extra = self.columns.difference(wanted, sort=False)
+                if len(missing) or len(extra):
+                    raise ValueError(
+                        f"{what} must have the columns that {model} was fitted on"
+                        + (f"; missing: {show_some(missing)}" if len(missing) else "")
+                        + (f"; not seen in fit: {show_some(extra)}" if len(extra) else "")
+                    )
+                order = find_rows(self.columns, wanted, f"the header of {what}")
+                return np.ascontiguousarray(self.values[:, order])
+        if self.values.shape[1] != width:
+            raise ValueError(
+                f"{what} has {self.values.shape[1]} features, but {model} is expecting "
+                f"{width} features as input"
+            )
+        return self.values
+
+
+def read_numbers(data: Any, what: str) -> Table:
+    """Return any two-dimensional numeric input as a table, without checking that it is finite."""
+    if isinstance(data, Iterator):
+        data = list(data)
+    if isinstance(data, pd.Series):
+        raise ValueError(f"{what} is a Series. Reshape your data into a table with .to_frame()")
+    if sparse.issparse(data):
+        size = data.shape[0] * data.shape[-1] * (4 if data.dtype == np.float32 else 8)
+        require_memory(size, f"{what}, once made dense,", "select or project its features first")
+        data = data.astype(np.float32 if data.dtype == np.float32 else np.float64).toarray()
+    elif np.ma.isMaskedArray(data):
+        data = data.astype(np.float64).filled(np.nan)
+    columns = index = None
+    if is_frame := isinstance(data, pd.DataFrame):
+        columns, index = own_names(data.columns), own_names(data.index)
+        data = _frame_values(data, what)
+    elif hasattr(data, "columns") and hasattr(data, "to_numpy"):  # Polars and its like
+        columns, data = own_names(list(data.columns)), data.to_numpy()
+    try:
+        values = check_array(
+            data,
+            dtype=[np.float64, np.float32],
+            order="C",
+            ensure_all_finite=False,
+            ensure_min_samples=0,
+        )
+    except ValueError as error:
+        raise ValueError(f"{what} must be a two-dimensional table of numbers: {error}") from None
+    if len(values) > MOST_ROWS:
+        raise ValueError(f"{what} has {len(values)} rows; the limit is {MOST_ROWS}")
+    return Table(np.require(values, requirements="A"), columns, index, is_frame)
+
+
+def _frame_values(frame: pd.DataFrame, what: str) -> NDArray[Any]:
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biufc" for dtype in frame.dtypes):
+        values = frame.to_numpy()
+        if values.dtype != object:
+            return values
+    values = np.empty(frame.shape)
+    for j, (name, column) in enumerate(frame.items()):
+        if column.dtype.kind in "mM":
+            raise ValueError(f"{what}: column {show(name)} holds times; turn them into numbers")
+        numbers = pd.to_numeric(column.astype(object), errors="coerce")
+        if (bad := np.flatnonzero(numbers.isna().to_numpy() & column.notna().to_numpy())).size:
+            raise ValueError(
+                f"{what}: row {show(frame.index[bad[0]])}, column {show(name)} holds "
+                f"{show(column.iloc[bad[0]])}, which is not a number; categories need encoding, "
+                "for example by pandas.get_dummies"
+            )
+        values[:, j] = numbers.to_numpy(np.float64, na_value=np.nan)
+    return values
+
+
+def read_table(data: Any, what: str) -> Table:
+    """Return a table of finite features."""
+    table = data if isinstance(data, Table) else read_numbers(data, what)
+    values = table.values
+    with np.errstate(all="ignore"):
+        suspect = not np.isfinite(values.sum())
+    if suspect and (bad := np.argwhere(~np.isfinite(values))).size:
+        row, column = bad[0]
+        raise ValueError(
+            f"{what}: row {label(table.index, row)}, column {label(table.columns, column)} is "
+            f"{'NaN' if np.isnan(values[row, column]) else 'infinity'}; features must be finite, "
+            "so impute it or drop the row"
+        )
+    return table
+
+
+def read_weights(weights: Any, n: int, names: pd.Index | None, what: str) -> Floats | None:
+    """Return one finite, non-negative weight for each of n rankings."""
+    if weights is None:
+        return None
+    if isinstance(weights, pd.Series) and names is not None and not weights.index.equals(names):
+        weights = weights.iloc[find_rows(weights.index, names, what)]
+    try:
+        values = np.array(list(weights) if isinstance(weights, Iterator) else weights, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must be numbers: {error}") from None
+    if values.ndim == 0:
+        values = np.full(n, values)
+    if values.shape != (n,):
+        raise ValueError(f"{what} has shape {values.shape}, but there are {n} rankings")
+    if (bad := np.flatnonzero(~(np.isfinite(values) & (values >= 0)))).size:
+        raise ValueError(
+            f"{what}: row {label(names, bad[0])} has weight {values[bad[0]]}; "
+            "a weight must be finite and not negative"
+        )
+    return values
+
+
+def require_unique(index: pd.Index, what: str) -> None:
+    """Refuse an index that holds an id twice."""
+    if not index.is_unique:
+        twice = index[index.duplicated()][0]
+        raise ValueError(f"{what} holds id {show(twice)} twice; each id may appear once")
+
+
+def find_rows(
+    index: pd.Index, ids: Any, what: str, place: Callable[[int], str] | None = None
+) -> Ints:
+    """Return the position in `index` of each id."""
+    require_unique(index, what)
+    rows = index.get_indexer(ids)
+    if (missing := np.flatnonzero(rows < 0)).size:
+        raise ValueError(
+            (f"{place(missing[0])}: " if place else "")
+            + f"id {show(ids[missing[0]])} is not in {what}, whose ids are {show_some(index)}"
+        )
+    return rows
+
+
+def read_ids(values: Any) -> NDArray[Any]:
+    """Return ids as an array: numeric if they all are numbers, and of objects otherwise."""
+    if hasattr(values, "__array__"):
+        array = np.asarray(values)
+    else:
+        array = np.fromiter(values, object)
+    if array.dtype == object:
+        kind = pd.api.types.infer_dtype(array.ravel(), skipna=False)
+        if kind in ("integer", "empty") and np.abs(array).max(initial=0) < 2**63:
+            return array.astype(np.int64)
+        if kind in ("floating", "mixed-integer-float"):
+            return array.astype(np.float64)
+    return array
+
+
+def distinct(ids: Any, what: str, place: Callable[[int], str]) -> tuple[Ints, pd.Index]:
+    """Return a code for each id, and the distinct ids: sorted, where they can be."""
+    try:
+        codes, names = pd.factorize(ids, sort=True)
+    except TypeError:
+        codes, names = pd.factorize(ids)
+    if (blank := np.flatnonzero(codes < 0)).size:
+        raise ValueError(f"{place(blank[0])}: the {what} is blank")
+    return codes, pd.Index(np.asarray(names), tupleize_cols=False)
+
+
+def check_indices(
+    ids: NDArray[Any], n: int | None, what: str, place: Callable[[int], str]
+) -> tuple[Ints, int]:
+    """Return ids as indices below n, copied only if need be, and n or the least n that fits."""
+    if ids.dtype.kind not in "iuf":
+        raise ValueError(f"{what} indices must be whole numbers, not of type {ids.dtype}")
+    limit = MOST_ROWS if n is None else n
+    highest = ids.max() if ids.size else -1
+    whole = ids.dtype.kind != "f" or np.array_equal(ids, np.floor(ids))
+    if ids.size and not (whole and ids.min() >= 0 and highest < limit):
+        k = int(np.argmin((ids >= 0) & (ids < limit) & (ids == np.floor(ids))))
+        raise ValueError(
+            f"{place(k)} lists {what} {show(ids[k])}; {what} indices are whole numbers "
+            f"from 0 to {limit - 1}"
+        )
+    dtype = ids.dtype if ids.dtype in (np.int32, np.int64) else np.dtype(np.int32)
+    return np.require(ids, dtype, "CA"), int(highest) + 1 if n is None else n
+
+
+def encode(
+    ids: NDArray[Any], names: pd.Index | None, n: int | None, what: str, place: Callable[[int], str]
+) -> tuple[Ints, int, pd.Index | None]:
+    """Return ids as indices, with the count and the names of the things that they index.
+
+    Numbers are positions, unless the known names are numbers too. Anything else is a name.
+    """
+    numeric = ids.dtype.kind in "iuf"
+    if numeric and (names is None or not pd.api.types.is_numeric_dtype(names.infer_objects())):
+        codes, n = check_indices(ids, n, what, place)
+    elif names is not None:
+        codes, n = find_rows(names, ids, f"the {what} table", place), len(names)
+    else:
+        codes, names = distinct(ids, what, place)
+        if n not in (None, len(names)):
+            raise ValueError(
+                f"the rankings name {len(names)} {what}s, but there should be {n}; "
+                f"pass {what}s= as a data frame whose index holds all the names"
+            )
+        n = len(names)
+    return codes.astype(np.int32), n, names

@@ -1,0 +1,233 @@
+"""The linear map from parameters to utilities, as an operator: x ⊗ y is never built."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from dyadcore import tails
+from dyadcore.kernels import bilinear
+from dyadcore.lists import Floats, Lists, Span
+from dyadcore.memory import aligned_copy, aligned_zeros
+from dyadcore.parallel import ordered_sum, run_all, serial_blas
+
+# Given a chunk and its utilities, return a linear map on per-entry values.
+LocalMap: TypeAlias = Callable[[Lists, Floats], Callable[[Floats], Floats]]
+
+# Costs of a loss and gradient, in units of one multiply-add inside a GEMM.
+_GATHER, _SCATTER, _LOOKUP, _LIKELIHOOD = 3.0, 4.5, 15.0, 60.0
+_FEWEST_PER_CHUNK, _MOST_PER_CHUNK, _CHUNKS = 1e7, 4e8, 24
+
+
+@dataclass(frozen=True)
+class _Operands:
+    """Parameters, projected for the kernel. `learnt` is the table that gets a gradient."""
+
+    learnt: Floats
+    bias: Floats | None
+    beta: Floats
+
+
+@dataclass(frozen=True)
+class _Plan:
+    route: int
+    cost: float
+    shape: tuple[int, int]  # of the learnt table
+    # Items are projected first, and the kernel then treats them as labels.
+    by_item: bool
+
+
+class Design:
+    """Utilities [x, 1]ᵀ W y + βᵀ z for each entry of some rankings.
+
+    A parameter vector is float64: W of shape (r + 1, c), row by row, and then β. Products run
+    in the precision of the largest table, so that only the smaller ones are converted.
+
+    Parameters
+    ----------
+    lists : Lists
+        With `features` of shape (entries, d), or None.
+    contexts : (rows, r) array, C-ordered
+        r may be 0.
+    items : (K, c) array or None
+        None makes items labels, with c = K.
+    """
+
+    def __init__(
+        self, lists: Lists, contexts: Floats, items: Floats | None, *, efron: bool, n_threads: int
+    ) -> None:
+        self.dtype = common_dtype(contexts, items, lists.features)
+        if lists.features is not None:
+            lists = replace(lists, features=lists.features.astype(self.dtype, copy=False))
+        self.lists, self.contexts = lists, contexts.astype(self.dtype, copy=False)
+        self.items = None if items is None else items.astype(self.dtype, copy=False)
+        self.efron, self.n_threads = efron, n_threads
+        self.shape = contexts.shape[1] + 1, lists.n_items if items is None else items.shape[1]
+        self.n_features = 0 if lists.features is None else lists.features.shape[1]
+        self.size = self.shape[0] * self.shape[1] + self.n_features
+        self.plan = min(self.plans(), key=lambda plan: plan.cost)
+
+    def plans(self) -> list[_Plan]:
+        """Return the ways to multiply out xᵀWy, each with its estimated cost."""
+        r, c = self.shape[0] - 1, self.shape[1]
+        n_items, entries = self.lists.n_items, self.lists.n_entries
+        runs = entries if self.lists.varying else len(self.lists)
+        rows = len(self.contexts)
+        project_items = 0 if self.items is None else n_items * (r + 1) * c
+        per_entry = _LOOKUP if self.items is None else _GATHER * c
+        plans = [
+            _Plan(
+                bilinear.RIGHT,
+                project_items + entries * (_SCATTER * r + _LOOKUP) + n_items * r * 40.0,
+                (n_items, r),
+                True,
+            ),
+            _Plan(bilinear.PROJECT, runs * (r + 8) * c + entries * per_entry, (r + 1, c), False),
+        ]
+        if self.items is not None:
+            cost = project_items + runs * (r + 8) * n_items + entries * _LOOKUP
+            plans.append(_Plan(bilinear.PROJECT, cost, (r + 1, n_items), True))
+        if self.lists.context is not None:
+            cost = rows * (r + 40) * c + entries * per_entry
+            plans.append(_Plan(bilinear.LEFT, cost, (rows, c), False))
+        return plans
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        """Chunks big enough to be worth a thread, and small enough for Ctrl-C to be prompt."""
+        entries = self.lists.n_entries
+        cost = self.plan.cost + entries * (_LIKELIHOOD + _GATHER * self.n_features)
+        per_chunk = min(max(cost / _CHUNKS, _FEWEST_PER_CHUNK), _MOST_PER_CHUNK)
+        # Each chunk zeroes and returns a whole gradient, which must stay a small share.
+        rows, width = self.plan.shape
+        per_chunk = max(per_chunk, 600.0 * rows * max(width, 1))
+        return self.lists.spans(min(int(entries * per_chunk / max(cost, 1)) + 1, 1 << 22))
+
+    @property
+    def has_bare_tails(self) -> bool:
+        """Whether these are top-k lists of many labels without features, which have a shortcut."""
+        bare = self.items is None and self.shape[0] == 1
+        return bare and self.lists.open_tail and self.lists.n_entries > 8 * len(self.lists.items)
+
+    def split(self, w: Floats) -> tuple[Floats, Floats]:
+        """Return W and β as views of a parameter vector."""
+        cut = self.size - self.n_features
+        return w[:cut].reshape(self.shape), w[cut:]
+
+    def utilities(self, w: Floats) -> Floats:
+        """Return one utility for each entry, in float64."""
+        operands, result = self.prepare(w), np.empty(self.lists.n_entries)
+
+        def fill(span: Span) -> None:
+            out = result[self.lists.entry_span(span)]
+            self._sweep(bilinear.FORWARD, span, self.lists.chunk(span), operands, out)
+
+        run_all(fill, self.spans, self.n_threads)
+        return result
+
+    def loss(self, w: Floats) -> tuple[float, Floats]:
+        """Return the weighted NLL and its gradient in the parameters."""
+        if self.has_bare_tails:
+            return tails.loss(self.lists, w, self.efron, self.n_threads)
+        with serial_blas():
+            operands = self.prepare(w)
+            return self._total(
+                lambda span: self._sweep(bilinear.FUSED, span, self.lists.chunk(span), operands)
+            )
+
+    def sandwich(self, w: Floats, local: LocalMap) -> Callable[[Floats], Floats]:
+        """Return v ↦ Zᵀ A Z v, where Z is this design and `local` gives A at the point w."""
+        at = self.prepare(w)
+
+        def linearise(span: Span) -> tuple[Lists, Callable[[Floats], Floats]]:
+            chunk = self.lists.chunk(span)
+            return chunk, local(chunk, self.forward(span, chunk, at))
+
+        lookup = cache(linearise) if len(self.spans) == 1 else linearise
+
+        def product(v: Floats) -> Floats:
+            along = self.prepare(v)
+
+            def part(span: Span) -> list[Any]:
+                chunk, apply = lookup(span)
+                values = apply(self.forward(span, chunk, along))
+                return self._sweep(bilinear.BACKWARD, span, chunk, along, values)
+
+            return self._total(part)[1]
+
+        return product
+
+    def prepare(self, w: Floats) -> _Operands:
+        """Do the projections that all chunks share."""
+        W, beta = self.split(w)
+        bias = None
+        if self.plan.route == bilinear.LEFT:
+            W = W.astype(self.dtype)
+            learnt = self.contexts @ W[:-1] + W[-1]
+        else:
+            learnt = W
+            if self.plan.by_item and self.items is not None:
+                learnt = W.astype(self.dtype) @ self.items.T
+            if self.plan.route == bilinear.RIGHT:
+                learnt, bias = learnt[:-1].T, learnt[-1].astype(np.float64)
+        return _Operands(aligned_copy(learnt, self.dtype), bias, beta.astype(self.dtype))
+
+    def forward(self, span: Span, chunk: Lists, operands: _Operands) -> Floats:
+        """Return the utilities of one chunk."""
+        values = np.empty(len(chunk.items))
+        self._sweep(bilinear.FORWARD, span, chunk, operands, values)
+        return values
+
+    def _total(self, part: Callable[[Span], list[Any]]) -> tuple[float, Floats]:
+        """Sum the chunks, and take the gradient back through `prepare`."""
+        loss, learnt, bias, beta = ordered_sum(part, self.spans, self.n_threads)
+        if self.plan.route == bilinear.LEFT:
+            learnt = np.vstack([self.contexts.T @ learnt, learnt.sum(axis=0, dtype=np.float64)])
+        elif self.plan.route == bilinear.RIGHT:
+            learnt = np.vstack([learnt.T, bias])
+        if self.plan.by_item and self.items is not None:
+            learnt = learnt.astype(self.dtype, copy=False) @ self.items
+        return loss, np.concatenate([learnt.ravel(), beta], dtype=np.float64)
+
+    def _sweep(
+        self, task: int, span: Span, chunk: Lists, operands: _Operands, values: Floats | None = None
+    ) -> list[Any]:
+        route = self.plan.route
+        left = self.contexts if chunk.context is not None else self.contexts[span[0] : span[1]]
+        right = None if self.plan.by_item else self.items
+        if route == bilinear.LEFT:
+            left = operands.learnt
+        elif route == bilinear.RIGHT:
+            right = operands.learnt
+        gradients: list[Any] = [None, None, None]
+        if task != bilinear.FORWARD:
+            gradients = [
+                aligned_zeros(self.plan.shape, self.dtype),
+                np.zeros(chunk.n_items if route == bilinear.RIGHT else 0),
+                np.zeros(self.n_features, self.dtype),
+            ]
+        features = np.empty((0, 0), self.dtype) if chunk.features is None else chunk.features
+        loss = bilinear.sweep(
+            task,
+            route,
+            chunk,
+            self.efron,
+            left,
+            right,
+            operands.learnt,
+            operands.bias,
+            features,
+            operands.beta,
+            values,
+            *gradients,
+        )
+        return [loss, *gradients]
+
+
+def common_dtype(*tables: Floats | None, default: DTypeLike = np.float64) -> np.dtype[Any]:
+    """Return the precision of the largest table, or the default if all are empty."""
+    filled = [table for table in tables if table is not None and table.size]
+    return max(filled, key=np.size).dtype if filled else np.dtype(default)

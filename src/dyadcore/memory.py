@@ -1,0 +1,52 @@
+"""Allocation: aligned tables, and refusing what cannot fit."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_CACHE_LINE = 64
+_ALWAYS_FITS = 1 << 26
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class TooLargeError(MemoryError, ValueError):
+    """The arguments ask for more memory than there is."""
+
+
+def aligned_zeros(shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
+    """Return a zero matrix that starts on a cache line, so that vector loads do not straddle."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_copy(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Return a C-ordered copy that starts on a cache line."""
+    result = aligned_zeros((matrix.shape[0], matrix.shape[1]), dtype)
+    result[...] = matrix
+    return result
+
+
+def total_memory() -> float:
+    """Return the bytes of memory of the machine or container, or infinity if unknown."""
+    limits = [float("inf")]
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Raise a MemoryError, before any work, if `what` needs more memory than there is."""
+    if n_bytes > _ALWAYS_FITS and n_bytes > (total := total_memory()):
+        raise TooLargeError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, and this machine has "
+            f"{total / 1e9:,.1f} GB; {remedy}"
+        )

@@ -1,0 +1,127 @@
+"""Threads for kernels that release the GIL.
+
+Callers cut work by the data alone and get results in order, so no result depends on the number
+of threads. A Python pool, unlike OpenMP, needs no vendored runtime and survives a fork.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Return the threads meant by `n_jobs`: None or -1 is every core, -2 all but one."""
+    if n_jobs is None:
+        n_jobs = -1
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}")
+    return int(n_jobs) if n_jobs > 0 else max(1, _count_cores() + 1 + n_jobs)
+
+
+@cache
+def _count_cores() -> int:
+    # joblib knows about affinity masks and container quotas.
+    from joblib import cpu_count
+
+    cores = int(cpu_count())
+    # Process pools such as joblib's set this to give each worker its share.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(share)) if share.isdecimal() and int(share) > 0 else cores
+
+
+@cache
+def _pool(n_threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="dyad")
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """BLAS's thread count is global, so the first user lowers it and the last restores it."""
+
+    lock = threading.Lock()
+    users = 0
+    limit: Any = None
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread, so that its own pool does not compete with ours."""
+    with _BlasLimit.lock:
+        if _BlasLimit.users == 0:
+            _BlasLimit.limit = _blas().limit(limits=1)
+        _BlasLimit.users += 1
+    try:
+        yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.users -= 1
+            if _BlasLimit.users == 0:
+                _BlasLimit.limit.restore_original_limits()
+
+
+def ordered_map(
+    function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
+) -> Iterator[Result]:
+    """Yield ``function(task)`` in the order of the tasks, with few results held at a time."""
+    with serial_blas():
+        if n_threads == 1 or len(tasks) <= 1:
+            yield from map(function, tasks)
+            return
+        pending: deque[Future[Result]] = deque()
+        try:
+            for task in tasks:
+                pending.append(_pool(n_threads).submit(function, task))
+                if len(pending) > 2 * n_threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            # After Ctrl-C or an error, no task may go on writing to the caller's arrays.
+            wait([future for future in pending if not future.cancel()])
+
+
+def ordered_sum(
+    function: Callable[[Task], Sequence[Any]], tasks: Sequence[Task], n_threads: int
+) -> list[Any]:
+    """Return the sums, place by place and in task order, of what `function` returns.
+
+    The first task's arrays receive the sums, so `function` must return arrays of its own.
+    """
+    totals: list[Any] = []
+    for parts in ordered_map(function, tasks, n_threads):
+        if not totals:
+            totals = list(parts)
+            continue
+        for place, part in enumerate(parts):
+            totals[place] += part
+    return totals
+
+
+def run_all(function: Callable[[Task], object], tasks: Sequence[Task], n_threads: int) -> None:
+    """Call `function` on each task, for what it writes."""
+    deque(ordered_map(function, tasks, n_threads), maxlen=0)
+
+
+def _forget_threads() -> None:
+    _pool.cache_clear()
+    _count_cores.cache_clear()
+    _BlasLimit.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)

@@ -1,0 +1,62 @@
+"""The Plackett-Luce likelihood of ragged rankings, given one utility for each entry."""
+
+import numpy as np
+
+from cython cimport floating
+
+from dyadcore._pl cimport (
+    PL_SCRATCH, Block, block_hessian, block_loss, block_stop, entry_at, longest_ranking,
+    make_block, sub_block,
+)
+
+cdef enum:
+    BLOCK_ENTRIES = 768  # with its scratch space, a block stays in the first-level cache
+
+
+def loss(lists, const floating[::1] utilities, floating[::1] gradient, bint efron):
+    """Return the weighted NLL, and write its gradient in the utilities."""
+    return _sweep[floating](lists, utilities, None, gradient, efron, False)
+
+
+def hessian_product(
+    lists, const floating[::1] utilities, const double[::1] direction, floating[::1] out,
+    bint efron,
+):
+    """Write the product of the NLL's Hessian in the utilities with `direction`."""
+    _sweep[floating](lists, utilities, direction, out, efron, True)
+
+
+def hessian_diagonal(lists, const floating[::1] utilities, floating[::1] out, bint efron):
+    """Write the diagonal of the NLL's Hessian in the utilities."""
+    _sweep[floating](lists, utilities, None, out, efron, True)
+
+
+cdef double _sweep(
+    lists, const floating[::1] utilities, const double[::1] direction, floating[::1] out,
+    bint efron, bint second_order,
+) except? -1:
+    cdef Block block, whole = make_block(lists.offsets, lists.tied, lists.weights, efron)
+    cdef Py_ssize_t capacity = max(<Py_ssize_t>BLOCK_ENTRIES, longest_ranking(&whole))
+    cdef double[::1] scratch = np.empty((2 + PL_SCRATCH) * capacity)
+    cdef double* u = &scratch[0]
+    cdef double* result = u + capacity
+    cdef double* work = result + capacity
+    cdef double* along = NULL if direction is None else <double*>&direction[0]
+    cdef Py_ssize_t k, first, size, stop, start = 0
+    cdef double total = 0
+    with nogil:
+        while start < whole.n:
+            stop = block_stop(&whole, start, 1, BLOCK_ENTRIES, BLOCK_ENTRIES)
+            block = sub_block(&whole, start, stop)
+            first = entry_at(&whole, start)
+            size = entry_at(&block, block.n)
+            for k in range(size):
+                u[k] = utilities[first + k]
+            if second_order:
+                block_hessian(&block, u, along + first if along else NULL, result, work)
+            else:
+                total += block_loss(&block, u, result, work)
+            for k in range(size):
+                out[first + k] = <floating>result[k]
+            start = stop
+    return total
