@@ -59,7 +59,9 @@ def read_utilities(utilities: Any, rankings: Rankings) -> Floats:
             f"utilities has shape {values.shape}, but needs ({rankings.n_entries},): one for each "
             "entry, in the order of rankings.item_index"
         )
-    values = np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CA")
+    values = np.require(
+        values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "A"]
+    )
     if not (finite := np.isfinite(values)).all():
         entry = int(np.argmin(finite))
         place = locator(rankings.offsets, rankings.names)(entry)

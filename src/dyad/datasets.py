@@ -71,7 +71,8 @@ def load_ga_tsp(*, as_frames: bool = False) -> Any:
 
     The project measured them with ``examples/measure_ga_tsp.py``. A problem is described by its
     number of cities and the tour lengths of three other genetic algorithms, the landmarkers. A
-    configuration is described by its crossover, one-hot, and the logarithms of its two rates.
+    configuration is described by its crossover, one-hot, and for each crossover by the crossover
+    rate and a quadratic in the log mutation rate, since a rate acts differently on each.
 
     Returns
     -------
@@ -85,7 +86,14 @@ def load_ga_tsp(*, as_frames: bool = False) -> Any:
     problems, configurations, results = tables
     if as_frames:
         return problems, configurations, results
-    rates = np.log(configurations[["crossover_rate", "mutation_rate"]]).add_prefix("log_")
+    kinds = pd.get_dummies(configurations["crossover"], dtype=float)
+    mutation = np.log(configurations["mutation_rate"])
+    terms = {
+        "crossover_rate": configurations["crossover_rate"],
+        "log_mutation": mutation,
+        "log_mutation_squared": mutation**2,
+    }
+    items = kinds.join([kinds.mul(v, axis=0).add_suffix(f":{name}") for name, v in terms.items()])
     return Rankings.from_frame(
         results,
         ranking="problem",
@@ -93,5 +101,5 @@ def load_ga_tsp(*, as_frames: bool = False) -> Any:
         score="tour_length",
         lower_is_better=True,
         contexts=problems,
-        items=pd.get_dummies(configurations["crossover"], dtype=float).join(rates),
+        items=items,
     )

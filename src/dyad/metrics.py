@@ -129,7 +129,7 @@ def regret(
     """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
     truth, cutoff = data.lists.chunk(), _cutoff(k)
-    cost = truth.ranks().astype(np.float64)
+    cost: Floats = truth.ranks().astype(np.float64)
     if truth.scores is not None:
         _refuse(data, np.isinf(truth.scores), "regret needs finite scores")
         cost = truth.scores if data.lower_is_better else -truth.scores
@@ -216,9 +216,9 @@ def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple
     given, what = (utilities, "utilities") if y_pred is None else (y_pred, "y_pred")
     if isinstance(given, Rankings):
         given = pd.DataFrame(given.to_ranks(), columns=given.item_names)
-    if isinstance(given, pd.DataFrame) and data.item_names is not None:
-        if (columns := own_names(given.columns)) is not None:
-            given = given.iloc[:, find_rows(columns, data.item_names, f"the header of {what}")]
+    columns = own_names(given.columns) if isinstance(given, pd.DataFrame) else None
+    if columns is not None and data.item_names is not None:
+        given = given.iloc[:, find_rows(columns, data.item_names, f"the header of {what}")]
     values, lists = np.asarray(given, np.float64), data.lists
     if values.shape == (len(lists), lists.n_items) and not lists.varying:
         whole = lists.chunk()

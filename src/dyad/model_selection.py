@@ -142,8 +142,8 @@ class _Splitter:
         else:
             train, in_train = self._keep(in_train)
             # What the problem calls known must really occur in training.
-            for side in {"dyads": (0, 1), "items": (0,), "contexts": (), "both": ()}[self.hold_out]:
-                in_test &= np.isin(self.sides[side], self.sides[side][in_train])
+            for side in self.sides[: {"dyads": 2, "items": 1}.get(self.hold_out, 0)]:
+                in_test &= np.isin(side, side[in_train])
             test, _ = self._keep(in_test)
         for name, part in ("training", train), ("test", test):
             if not part.lists.evidence().any():

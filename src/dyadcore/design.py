@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from dyadcore import tails
 from dyadcore.kernels import bilinear
 from dyadcore.lists import Floats, Lists, Span
-from dyadcore.memory import aligned_copy, aligned_zeros
+from dyadcore.memory import aligned, aligned_zeros
 from dyadcore.parallel import ordered_sum, run_all, serial_blas
 
 # Given a chunk and its utilities, return a linear map on per-entry values.
@@ -63,7 +63,7 @@ class Design:
         if lists.features is not None:
             lists = replace(lists, features=lists.features.astype(self.dtype, copy=False))
         self.lists, self.contexts = lists, contexts.astype(self.dtype, copy=False)
-        self.items = None if items is None else items.astype(self.dtype, copy=False)
+        self.items = None if items is None else aligned(items, self.dtype)
         self.efron, self.n_threads = efron, n_threads
         self.shape = contexts.shape[1] + 1, lists.n_items if items is None else items.shape[1]
         self.n_features = 0 if lists.features is None else lists.features.shape[1]
@@ -107,10 +107,15 @@ class Design:
         return self.lists.spans(min(int(entries * per_chunk / max(cost, 1)) + 1, 1 << 22))
 
     @property
+    def has_only_labels(self) -> bool:
+        """Whether the parameters are just one utility for each label."""
+        return self.items is None and self.shape[0] == 1 and not self.n_features
+
+    @property
     def has_bare_tails(self) -> bool:
         """Whether these are top-k lists of many labels without features, which have a shortcut."""
-        bare = self.items is None and self.shape[0] == 1
-        return bare and self.lists.open_tail and self.lists.n_entries > 8 * len(self.lists.items)
+        long_tails = self.lists.open_tail and self.lists.n_entries > 8 * len(self.lists.items)
+        return long_tails and self.has_only_labels
 
     def split(self, w: Floats) -> tuple[Floats, Floats]:
         """Return W and β as views of a parameter vector."""
@@ -173,7 +178,7 @@ class Design:
                 learnt = W.astype(self.dtype) @ self.items.T
             if self.plan.route == bilinear.RIGHT:
                 learnt, bias = learnt[:-1].T, learnt[-1].astype(np.float64)
-        return _Operands(aligned_copy(learnt, self.dtype), bias, beta.astype(self.dtype))
+        return _Operands(aligned(learnt, self.dtype), bias, beta.astype(self.dtype))
 
     def forward(self, span: Span, chunk: Lists, operands: _Operands) -> Floats:
         """Return the utilities of one chunk."""

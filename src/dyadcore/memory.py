@@ -25,8 +25,11 @@ def aligned_zeros(shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def aligned_copy(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
-    """Return a C-ordered copy that starts on a cache line."""
+def aligned(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Return the matrix in C order and starting on a cache line, copied if need be."""
+    on_line = matrix.__array_interface__["data"][0] % _CACHE_LINE == 0
+    if on_line and matrix.dtype == dtype and matrix.flags.c_contiguous:
+        return matrix
     result = aligned_zeros((matrix.shape[0], matrix.shape[1]), dtype)
     result[...] = matrix
     return result

@@ -82,17 +82,37 @@ def ordered_map(
         if n_threads == 1 or len(tasks) <= 1:
             yield from map(function, tasks)
             return
-        pending: deque[Future[Result]] = deque()
+        pending: deque[tuple[Future[Result], Task]] = deque()
         try:
             for task in tasks:
-                pending.append(_pool(n_threads).submit(function, task))
+                pending.append((_pool(n_threads - 1).submit(function, task), task))
                 if len(pending) > 2 * n_threads:
-                    yield pending.popleft().result()
+                    yield _next_result(function, pending)
             while pending:
-                yield pending.popleft().result()
+                yield _next_result(function, pending)
         finally:
             # After Ctrl-C or an error, no task may go on writing to the caller's arrays.
-            wait([future for future in pending if not future.cancel()])
+            wait([future for future, _ in pending if not future.cancel()])
+
+
+def _next_result(
+    function: Callable[[Task], Result], pending: deque[tuple[Future[Result], Task]]
+) -> Result:
+    """Return the first task's result, doing tasks that no thread has started meanwhile.
+
+    Waking a thread can take as long as a small task, so the caller works rather than sleeps.
+    """
+    for place in range(len(pending)):
+        if pending[0][0].done():
+            break
+        future, task = pending[place]
+        if future.cancel():
+            future = Future()
+            future.set_result(function(task))
+            pending[place] = future, task
+    result = pending[0][0].result()
+    pending.popleft()
+    return result
 
 
 def ordered_sum(

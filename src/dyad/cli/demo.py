@@ -72,7 +72,5 @@ def _recommend(rankings: Rankings, problem: str) -> None:
     for item in model.top_k(test, _TOP)[0][0]:
         name = model.item_names_[item]
         rank, length = measured.loc[name, ["rank", "score"]]
-        print(f"  {name:<25}{first[item]:>8.3f}{rank:>11}{length:>13.1f}")
-    print(
-        f"\nThe fit took {1000 * seconds:.0f} ms ({INSTRUCTION_SET} kernels, alpha = {model.alpha_:g})."
-    )
+        print(f"  {name:<25}{first[item]:>8.3f}{rank:>11.0f}{length:>13.1f}")
+    print(f"\nThe fit took {1000 * seconds:.0f} ms on the {INSTRUCTION_SET} kernels.")

@@ -105,7 +105,7 @@ class Ranker(BaseEstimator, ABC):
             ("item_feature_names_", None if schema.items is None else schema.items.columns),
             ("dyad_feature_names_", schema.dyad_columns),
         ]:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if columns is not None:
                 setattr(self, name, np.asarray(columns, dtype=object))
 
@@ -145,7 +145,7 @@ class Ranker(BaseEstimator, ABC):
             yield self._listed_utilities(X, items)
             return
         if isinstance(X, Rankings):
-            table = X._data.context_rows() if schema.n_contexts else None
+            table = X._data.context_rows() if schema.n_contexts else X._data.contexts
             contexts = schema.contexts(table, len(X))
             candidates = schema.items_of(X._data) if items is None else schema.candidates(items)
         else:
@@ -187,7 +187,8 @@ class Ranker(BaseEstimator, ABC):
 
         Both have shape (n, k). `X` and `items` are as in `decision_function`.
         """
-        indices, utilities = [], []
+        indices: list[Ints] = []
+        utilities: list[Floats] = []
         for block in self._blocks(X, items):
             if not isinstance(k, Integral) or not 1 <= k <= block.shape[1]:
                 raise ValueError(f"k must be a whole number from 1 to {block.shape[1]}, not {k!r}")
@@ -207,7 +208,9 @@ class Ranker(BaseEstimator, ABC):
         return self._utilities(self._read(rankings, None)[1])
 
     def _utilities(self, dyads: Dyads) -> Floats:
-        dtype = common_dtype(dyads.contexts, dyads.table, dyads.lists.features)
+        dtype = common_dtype(
+            dyads.contexts, dyads.table, dyads.lists.features, default=dyads.contexts.dtype
+        )
         return self._entries(dyads).astype(dtype, copy=False)
 
     def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Data, Dyads]:

@@ -36,12 +36,11 @@ def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | No
             "rankings as (X, y), or a Rankings alone"
         )
     data = read_target(y, None if known is None else known.labels())
-    if known is not None and not isinstance(y, Rankings) and data.item_names is None:
-        if data.lists.n_items != known.n_items:
-            raise ValueError(
-                f"y has {data.lists.n_items} columns, but {model} was fitted on "
-                f"{known.n_items} items"
-            )
+    bare_matrix = not isinstance(y, Rankings) and data.item_names is None
+    if known is not None and bare_matrix and data.lists.n_items != known.n_items:
+        raise ValueError(
+            f"y has {data.lists.n_items} columns, but {model} was fitted on {known.n_items} items"
+        )
     if X is not None and count_axes(X := list(X) if isinstance(X, Iterator) else X) == 3:
         data = with_cube(data, X)
     elif X is not None:

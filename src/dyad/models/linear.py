@@ -136,9 +136,7 @@ class LinearRanker(PLRanker):
             alpha, solution = self._solve(objective, at_origin, dyads, schema, progress)
             point, direction = solution.point, None
             if alpha == 0:
-                if self.solver != "sgd" and (
-                    schema.n_contexts or not schema.uses_labels or schema.n_dyad_features
-                ):
+                if self.solver != "sgd" and not objective.design.has_only_labels:
                     point = flat.minimum_norm(objective, point, at_origin)
                 direction = flat.separating_direction(objective, point, at_origin)
 
@@ -158,7 +156,7 @@ class LinearRanker(PLRanker):
                 ConvergenceWarning,
             )
         evidence = dyads.lists.evidence()
-        steps = np.count_nonzero(evidence) * solution.n_iter
+        steps = int(np.count_nonzero(evidence)) * solution.n_iter
         stream = _Stream(objective.moments, evidence.sum(), steps, at_origin.values.sum())
         self._finish(objective, point, alpha, solution.n_iter, stream)
 
@@ -199,15 +197,15 @@ class LinearRanker(PLRanker):
             solution = mm.solve(objective, at_origin, alpha, **limits)
         else:
             weight = float(dyads.lists.evidence().sum())
-            schedule = sgd.Schedule(self._rate(weight, at_origin.values.sum()), alpha / weight)
+            schedule = sgd.Schedule(self._rate(at_origin.values.sum() / weight), alpha / weight)
             solution = sgd.solve(objective, alpha, schedule, rng, **limits)
         return alpha, replace(solution, n_iter=solution.n_iter + n_iter)
 
-    def _rate(self, weight: float, trace: float, cooling: float = 1.0) -> float:
+    def _rate(self, curvature: float, cooling: float = 1.0) -> float:
         """Return SGD's η₀: by default, half the inverse curvature of an average ranking."""
         if not isinstance(self.learning_rate, str):
             return float(self.learning_rate)
-        return 0.5 * cooling * weight / trace if trace else 1.0
+        return 0.5 * cooling / curvature if curvature else 1.0
 
     def _finish(
         self, objective: Objective, point: Point, alpha: float, n_iter: int, stream: _Stream
@@ -256,15 +254,14 @@ class LinearRanker(PLRanker):
         theta = np.zeros(objective.size)
         weight = float(dyads.lists.evidence().sum())
         trace = float(Curvature(objective, objective.origin).values.sum())
-        steps, n_iter, alpha = 0, 0, 1.0
+        steepest, steps, n_iter, alpha = trace / weight, 0, 0, 1.0
         if before is not None:
             W, beta = self._weights()
             W = np.pad(W, [(0, 0), (0, objective.design.shape[1] - W.shape[1])])
             theta = objective.user_scaling.parameters(
                 np.concatenate([W.ravel(), beta], dtype=float)
             )
-            # The rate must suit this batch as well as the average one.
-            trace = max(before.trace + trace, trace * (1 + before.weight / weight))
+            trace += before.trace
             weight, steps, n_iter, alpha = (
                 before.weight + weight,
                 before.steps,
@@ -273,8 +270,12 @@ class LinearRanker(PLRanker):
             )
         alpha = alpha if isinstance(self.alpha, str) else float(self.alpha)
         # A stream has no epochs to judge progress by, so the automatic rate falls as 1/√t.
-        cooling = 1 / np.sqrt(1 + steps / max(objective.size, 10))
-        schedule = sgd.Schedule(self._rate(weight, trace, cooling), alpha / weight, steps)
+        cooling = 1 / np.sqrt(1 + steps / (5 * max(objective.size, 10)))
+        # It also starts gently, while the scaling rests on a handful of rankings.
+        cooling *= min(1.0, ((steps + len(dyads.lists)) / 20) ** 2)
+        # The rate must suit this batch as well as the average one.
+        rate = self._rate(max(trace / weight, steepest), cooling)
+        schedule = sgd.Schedule(rate, alpha / weight, steps)
         point = sgd.epoch(objective, theta, schedule, check_random_state(self.random_state))
         self._finish(
             objective,
@@ -291,7 +292,7 @@ class LinearRanker(PLRanker):
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         W, table = self._for_items(items), self._item_side(items, self._schema)
-        dtype = common_dtype(contexts, table, default=W.dtype)
+        dtype = common_dtype(contexts, table, default=contexts.dtype)
         contexts, W = contexts.astype(dtype, copy=False), W.astype(dtype, copy=False)
         if table is not None and len(table) > min(table.shape[1], len(contexts)):
             return (contexts @ W[:-1] + W[-1]) @ table.astype(dtype, copy=False).T

@@ -64,7 +64,7 @@ def _axes(moment: Floats, total: Floats, scale_rows: Callable[[Floats], Floats])
     return _Axes(singular[real] ** 2, vectors[:, real])
 
 
-def _gram(rows: Floats, weights: Floats) -> Floats:
+def _gram(rows: Floats, weights: Any) -> Floats:
     """Return Σ weight · row rowᵀ in float64, or only its diagonal if the rows are wide."""
     scaled = rows * np.sqrt(weights)[:, None]
     return (
@@ -107,7 +107,7 @@ def _sums(design: Design, weights: Floats) -> list[Any]:
         floor = _LEAST_CURVATURE * chunk.spread(chunk.evidence())
         np.maximum(h, floor, out=h)
         mass = chunk.reduce(np.add, h)
-        # A ranking's Hessian is close to diag(k) − k kᵀ / Σk, with k a multiple of h of equal trace.
+        # A ranking's Hessian is close to diag(k) − k kᵀ / Σk, with k ∝ h and the same trace.
         spread = mass**2 - chunk.reduce(np.add, h**2)
         k = h * chunk.spread(np.divide(mass**2, spread, out=np.zeros_like(mass), where=spread > 0))
 
@@ -143,6 +143,7 @@ class Curvature:
     def __init__(self, objective: Objective, point: Point) -> None:
         design, scaling = objective.design, objective.scaling
         self._split = scaling.split
+        sums: list[Any]
         if design.has_bare_tails:
             # In a long tail each probability is small, so curvature is the expected count.
             stored = design.lists.stored()

@@ -1,11 +1,13 @@
 """Directions in which an unpenalised likelihood is flat: unidentified ones, and separation."""
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from dyad.optimize.curvature import Curvature, Whitening
 from dyad.optimize.objective import Objective, Point
-from dyadcore.lists import Floats
+from dyadcore.lists import CHUNK_ENTRIES, Floats, Lists
 
 _MOST_UNIDENTIFIED = 256
 _CG_STEPS = 300
@@ -75,10 +77,12 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
     A solver that follows such a direction leaves almost no curvature along it. So the candidate
     is the part of θ without curvature, and the proof is that it breaks no observed preference.
     """
+    if objective.design.has_only_labels and _all_beat_each_other(objective.design.lists):
+        return None
     whitening = Whitening(at_origin, 0.0)
     gradient = np.linalg.norm(whitening.gradient(point.nll_gradient))
     keep_flat = _Filter(
-        objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-6
+        objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-3
     )
     white = at_origin.into(point.theta) * np.sqrt(at_origin.values)
     direction = point.theta
@@ -91,6 +95,19 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
         white = keep_flat(white)
         direction = whitening.step(white)
     return None
+
+
+def _all_beat_each_other(lists: Lists) -> bool:
+    """Return whether the first rankings already chain wins from each label to each other one.
+
+    That is Ford's condition, under which the worths have a finite estimate.
+    """
+    part = lists.stored().chunk(lists.stored().spans(max(CHUNK_ENTRIES, 40 * lists.n_items))[0])
+    losers = np.flatnonzero(part.spread(part.evidence() > 0) & (part.positions() > 0))
+    losers = losers if part.tied is None else losers[part.tied[losers] == 0]
+    edges = np.ones(len(losers), bool), (part.items[losers - 1], part.items[losers])
+    wins = csr_array(edges, shape=(lists.n_items,) * 2)
+    return connected_components(wins, connection="strong", return_labels=False) == 1
 
 
 def _margins(objective: Objective, theta: Floats) -> tuple[float, float]:

@@ -10,7 +10,9 @@ from dyad.optimize.curvature import Curvature, Whitening
 from dyad.optimize.objective import Objective, Point, Solution
 from dyadcore.lists import Floats
 
-_FIRST_RUN = 25  # iterations before the preconditioner is measured again; it then doubles
+# Iterations before the preconditioner is measured again; the number then doubles. Labels alone
+# get there sooner: theirs is cheap, and changes much as their worths move apart.
+_FIRST_RUN, _FIRST_RUN_OF_LABELS = 25, 3
 
 
 def solve(
@@ -25,6 +27,8 @@ def solve(
 ) -> Solution:
     """Minimise the penalised objective from `start`, preconditioned first by `curvature`."""
     point, n_iter, budget, stalled = start, 0, _FIRST_RUN, False
+    if objective.design.has_only_labels and start is objective.origin:
+        budget = _FIRST_RUN_OF_LABELS
     while True:
         run = _Run(objective, point, Whitening(curvature, alpha), alpha, tol, progress)
         run.minimise(min(budget, max_iter - n_iter))
@@ -34,7 +38,7 @@ def solve(
         if run.point is point and stalled:
             # No step lowers the objective, under either preconditioner: only rounding is left.
             return Solution(point, n_iter, objective.is_close(run.decrement / 1e4, point, tol))
-        stalled, point, budget = run.point is point, run.point, 2 * budget
+        stalled, point, budget = run.point is point, run.point, max(2 * budget, _FIRST_RUN)
         curvature = Curvature(objective, point)
 
 

@@ -38,7 +38,7 @@ def solve(
 ) -> Solution:
     """Minimise the penalised objective from the origin. No iteration raises it."""
     whitening, point = Whitening(curvature, alpha), objective.origin
-    position = np.zeros(whitening.size)
+    position: Floats = np.zeros(whitening.size)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_HISTORY)
 
     def visit(white: Floats) -> Point:
@@ -46,7 +46,9 @@ def solve(
 
     for n_iter in range(max_iter + 1):
         gradient = whitening.gradient(point.gradient(alpha))
-        if (close := objective.is_close(gradient @ gradient, point, tol)) or n_iter == max_iter:
+        if (
+            close := objective.is_close(float(gradient @ gradient), point, tol)
+        ) or n_iter == max_iter:
             break
         factor = cho_factor(
             _surrogate_hessian(objective, point, whitening, alpha), overwrite_a=True

@@ -85,7 +85,8 @@ class FeatureMoments:
         by_context = lists.spread(evidence) if lists.varying else evidence
         if lists.context is not None:
             by_context = np.bincount(lists.context, by_context, len(contexts))
-        features, by_entry = np.empty((0, 0)), np.empty(0)
+        features: Floats = np.empty((0, 0))
+        by_entry = np.empty(0)
         if lists.features is not None:
             features, by_entry = lists.features, lists.spread(evidence)
         return cls(

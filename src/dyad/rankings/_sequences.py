@@ -76,7 +76,7 @@ def _known_items(
         require_unique(names, "the item table" if item_names is None else "item_names")
     if n_items is not None and not (isinstance(n_items, Integral) and 0 <= n_items <= MOST_ROWS):
         raise ValueError(f"n_items must be a whole number up to {MOST_ROWS}, not {n_items!r}")
-    counts = {"n_items": n_items} if n_items is not None else {}
+    counts: dict[str, Any] = {"n_items": n_items} if n_items is not None else {}
     counts |= {"item_names": len(names)} if names is not None and item_names is not None else {}
     counts |= {"items": len(table)} if table is not None else {}
     if len(set(counts.values())) > 1:
@@ -229,7 +229,7 @@ def _read_offsets(offsets: Any, n_entries: int) -> Ints:
         )
     if (falls := np.flatnonzero(values[1:] < values[:-1])).size:
         raise ValueError(f"offsets fall at ranking {falls[0]}; they must never decrease")
-    return np.require(values, np.int64, "CA")
+    return np.require(values, np.int64, ["C", "A"])
 
 
 def from_csr(

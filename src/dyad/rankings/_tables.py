@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,8 @@ def label(names: Any, position: Any) -> str:
 
 def show(value: Any) -> str:
     """Return a value's repr, without NumPy's type wrapper."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(show, value))})"
     return repr(value.item() if isinstance(value, np.generic) else value)
 
 
@@ -99,7 +102,7 @@ def read_numbers(data: Any, what: str) -> Table:
         require_memory(size, f"{what}, once made dense,", "select or project its features first")
         data = data.astype(np.float32 if data.dtype == np.float32 else np.float64).toarray()
     elif np.ma.isMaskedArray(data):
-        data = data.astype(np.float64).filled(np.nan)
+        data = np.ma.filled(data.astype(np.float64), np.nan)
     columns = index = None
     if is_frame := isinstance(data, pd.DataFrame):
         columns, index = own_names(data.columns), own_names(data.index)
@@ -202,14 +205,12 @@ def find_rows(
 
 def read_ids(values: Any) -> NDArray[Any]:
     """Return ids as an array: numeric if they all are numbers, and of objects otherwise."""
-    if hasattr(values, "__array__"):
-        array = np.asarray(values)
-    else:
-        array = np.fromiter(values, object)
+    array = np.asarray(values) if hasattr(values, "__array__") else np.fromiter(values, object)
     if array.dtype == object:
         kind = pd.api.types.infer_dtype(array.ravel(), skipna=False)
-        if kind in ("integer", "empty") and np.abs(array).max(initial=0) < 2**63:
-            return array.astype(np.int64)
+        if kind in ("integer", "empty"):
+            with suppress(OverflowError):
+                return array.astype(np.int64)
         if kind in ("floating", "mixed-integer-float"):
             return array.astype(np.float64)
     return array
@@ -242,7 +243,7 @@ def check_indices(
             f"from 0 to {limit - 1}"
         )
     dtype = ids.dtype if ids.dtype in (np.int32, np.int64) else np.dtype(np.int32)
-    return np.require(ids, dtype, "CA"), int(highest) + 1 if n is None else n
+    return np.require(ids, dtype, ["C", "A"]), int(highest) + 1 if n is None else n
 
 
 def encode(

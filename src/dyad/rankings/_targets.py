@@ -18,7 +18,7 @@ def count_axes(value: Any) -> int:
         return int(value.ndim)
     if isinstance(value, list | tuple):
         return 1 + (count_axes(value[0]) if len(value) else 0)
-    return int(np.ndim(value))
+    return np.asarray(value).ndim
 
 
 def read_target(y: Any, known_labels: pd.Index | None = None) -> Data:

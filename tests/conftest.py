@@ -1,0 +1,39 @@
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import real_data
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+class SharedData:
+    """Real data and other programs' results, which are kept outside the repository."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def csv(self, name, **options):
+        return pd.read_csv(self.folder / name, **options)
+
+    def reference(self, name):
+        return json.loads((self.folder / "reference" / f"{name}.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def shared():
+    default = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("DYAD_DATA") or default)
+    if not folder.is_dir():
+        stop = pytest.fail if os.environ.get("DYAD_REQUIRE_DATA") else pytest.skip
+        stop(f"needs the reference data in {folder}; DYAD_DATA names another folder")
+    return SharedData(folder)
+
+
+@pytest.fixture(scope="session")
+def ga_tsp(shared):
+    return real_data.GaTsp(shared.folder)

@@ -1,0 +1,281 @@
+"""What every ranker promises. A new model joins by a line in MODELS."""
+
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from dyad import BilinPL, IdentifiabilityWarning, JointPL, LinPL, PlackettLuce, Rankings, pl_loss
+from dyad.baselines import AverageRanks
+from dyad.metrics import kendall_tau, scorer
+
+MODELS = [
+    BilinPL(),
+    BilinPL(solver="mm"),
+    BilinPL(solver="sgd", random_state=0),
+    LinPL(),
+    JointPL(),
+    PlackettLuce(),
+    AverageRanks(),
+]
+
+N, K = 90, 5
+NAMES = list("abcde")
+_rng = np.random.default_rng(0)
+X = _rng.integers(-4, 5, (N, 3)).astype(float)
+Y = _rng.standard_normal((K, 2))
+U = (X @ _rng.standard_normal((3, 2)) / 2 + [3, -3]) @ Y.T
+R = (-U - _rng.gumbel(size=U.shape)).argsort(axis=1).argsort(axis=1) + 1
+PHI = np.stack([U, _rng.standard_normal(U.shape)], axis=2)
+
+
+def is_random(model):
+    return getattr(model, "random_state", None) is not None
+
+
+def expected_failures(model):
+    reason = "it wants one prediction a row, and ours is a row of ranks; sparse X is tested below"
+    failures = {f"check_estimator_sparse_{kind}": reason for kind in ("array", "matrix")}
+    if is_random(model):
+        reason = "a weight and a repeated row give different random draws"
+        failures |= {
+            f"check_sample_weight_equivalence_on_{kind}_data": reason
+            for kind in ("dense", "sparse")
+        }
+    return failures
+
+
+# JointPL takes three-dimensional X, for which scikit-learn has no checks.
+@parametrize_with_checks(
+    [m for m in MODELS if not isinstance(m, JointPL)], expected_failed_checks=expected_failures
+)
+def test_scikit_learn_checks(estimator, check):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        check(estimator)
+
+
+@pytest.fixture(params=MODELS, ids=repr)
+def model(request):
+    return clone(request.param)
+
+
+@pytest.fixture
+def features(model):
+    """The X of `fit(X, y)`."""
+    return PHI if isinstance(model, JointPL) else X
+
+
+def bundle(model, ranks=R, dtype=np.float64, rows=slice(None), **options):
+    """Return rankings that carry all that the model needs."""
+    phi = PHI[rows].astype(dtype) if isinstance(model, JointPL) else None
+    tables = {"contexts": X[rows].astype(dtype), "items": Y.astype(dtype), "dyad_features": phi}
+    return Rankings.from_ranks(ranks, **{"unranked": "unobserved", **tables, **options})
+
+
+def test_all_predictions_follow_from_the_utilities(model):
+    rankings = bundle(model)
+    utilities = model.fit(rankings).decision_function(rankings)
+    assert utilities.shape == (N, K)
+    assert_array_equal(
+        model.predict(rankings), 1 + (utilities[:, None] > utilities[..., None]).sum(axis=2)
+    )
+    indices, values = model.top_k(rankings, 2)
+    assert_array_equal(values, -np.sort(-utilities)[:, :2])
+    assert_array_equal(values, np.take_along_axis(utilities, indices, axis=1))
+    entries = model.utilities(rankings)
+    assert_allclose(entries, utilities[rankings.context_index, rankings.item_index], atol=1e-9)
+    assert model.score(rankings) == pytest.approx(kendall_tau(R, model.predict(rankings)))
+    assert model.score(rankings) > 0.5
+    if hasattr(model, "predict_proba"):
+        worths = np.exp(utilities)
+        assert_allclose(model.predict_proba(rankings), worths / worths.sum(axis=1, keepdims=True))
+        assert model.log_likelihood(rankings) == pytest.approx(-pl_loss(entries, rankings)[0])
+
+
+@pytest.mark.parametrize("kind", ["subsets", "top-2", "ties", "choices"])
+def test_partial_rankings_teach_the_full_one(model, features, kind):
+    y = {
+        "subsets": np.where(np.random.default_rng(0).random(R.shape) < 0.3, np.nan, R),
+        "top-2": Rankings.from_orderings(R.argsort(axis=1)[:, :2], K, "below"),
+        "ties": (R + 1) // 2,
+        "choices": np.append(np.arange(K), R.argmin(axis=1)[K:]),
+    }[kind]
+    complete = model.fit(features, R).score(features, R)
+    assert model.fit(features, y).score(features, R) > 0.5 * complete
+
+
+def test_clone_pickle_and_refit(model, features):
+    before = model.get_params()
+    utilities = model.fit(features, R).decision_function(features)
+    assert model.get_params() == before
+    assert_array_equal(pickle.loads(pickle.dumps(model)).decision_function(features), utilities)
+    assert_array_equal(model.fit(features, R).decision_function(features), utilities)
+    with pytest.raises(NotFittedError):
+        clone(model).predict(features)
+
+
+def test_cross_validation_in_both_forms(model, features):
+    rankings = bundle(model, items=None)
+    scores = cross_val_score(model, rankings, cv=3)
+    assert_allclose(cross_val_score(model, features, R, cv=3), scores)
+    assert_allclose(
+        cross_val_score(
+            model, features, Rankings.from_ranks(R), cv=3, scoring=scorer("kendall_tau")
+        ),
+        scores,
+    )
+    assert kendall_tau(R, cross_val_predict(model, rankings, cv=3)) == pytest.approx(scores.mean())
+
+
+def test_pipeline_and_grid_search(model, features):
+    pipeline = make_pipeline("passthrough" if features.ndim == 3 else StandardScaler(), model)
+    grid = {f"{pipeline.steps[-1][0]}__alpha": [0.01, 1.0]} if "alpha" in model.get_params() else {}
+    y = Rankings.from_ranks(R, items=Y)
+    search = GridSearchCV(pipeline, grid, cv=3, scoring=scorer("ndcg", k=2), error_score="raise")
+    assert search.fit(features, y).best_score_ > 0.7
+    assert scorer("kendall_tau")(search, features, y) == pytest.approx(
+        search.best_estimator_.score(features, y)
+    )
+
+
+def test_weights_count_like_repeats(model):
+    counts = np.random.default_rng(0).integers(0, 4, N)
+    rankings = bundle(model)
+    weighted = model.fit(rankings, sample_weight=counts).predict(rankings)
+    assert_array_equal(model.fit(bundle(model, weights=counts)).predict(rankings), weighted)
+    repeated = rankings[np.repeat(np.arange(N), counts)]
+    assert model.score(rankings, sample_weight=counts) == pytest.approx(model.score(repeated))
+    agreement = kendall_tau(weighted, model.fit(repeated).predict(rankings))
+    assert agreement > (0.8 if is_random(model) else 0.9999)
+
+
+def test_rankings_without_a_preference_contribute_nothing(model):
+    empty = [[np.nan] * K, [1, *[np.nan] * (K - 1)], [2] * K]
+    padded = bundle(model, np.vstack([R, empty]), rows=[*range(N), 0, 1, 2])
+    expected = model.fit(bundle(model)).decision_function(padded)
+    assert model.score(padded) == pytest.approx(model.score(bundle(model)))
+    assert_allclose(model.fit(padded).decision_function(padded), expected, atol=1e-4)
+    with pytest.raises(ValueError, match="none of the 3 rankings prefers"):
+        model.fit(padded[N:])
+
+
+def read_only(array):
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+def wide_sparse(array):
+    matrix = sparse.csr_array(array)
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    return matrix
+
+
+def test_any_container_gives_the_same_fit_and_is_left_alone(model, features):
+    expected = model.fit(features, R).decision_function(features)
+    forms = [
+        np.ndarray.tolist,
+        iter,
+        read_only,
+        np.asfortranarray,
+        lambda a: np.repeat(a, 2, 0)[::2],
+    ]
+    x_forms = [pd.DataFrame, lambda a: a.astype(int), sparse.csc_matrix, wide_sparse]
+    for form in forms + (x_forms if features.ndim == 2 else []):
+        own, ranks = features.copy(), R.copy()
+        model.fit(form(own), form(ranks) if form in forms else ranks)
+        assert_allclose(model.decision_function(form(own)), expected, atol=1e-12)
+        assert_array_equal(own, features)
+        assert_array_equal(ranks, R)
+
+
+def test_float32_stays_float32(model):
+    rankings = bundle(model, dtype=np.float32)
+    assert model.fit(rankings).decision_function(rankings).dtype == np.float32
+    assert model.utilities(rankings).dtype == np.float32
+    assert model.score(rankings) == pytest.approx(
+        model.fit(bundle(model)).score(rankings), abs=0.02
+    )
+
+
+def test_items_are_matched_by_name(model, features):
+    frame = pd.DataFrame(R, columns=NAMES)
+    model.fit(features, frame)
+    assert list(model.item_names_) == NAMES
+    if features.ndim == 2:
+        assert model.score(X, frame[NAMES[::-1]]) == pytest.approx(model.score(X, frame))
+        assert_allclose(
+            model.decision_function(X, ["d", "a"]), model.decision_function(X)[:, [3, 0]]
+        )
+        assert_allclose(model.decision_function(X, [3, 0]), model.decision_function(X)[:, [3, 0]])
+
+
+def test_columns_are_matched_by_name(model):
+    long = bundle(model).to_frame().assign(p=np.arange(N * K) % 7, q=np.arange(N * K) % K)
+    contexts, items = pd.DataFrame(X, columns=list("xyz")), pd.DataFrame(Y, columns=list("uv"))
+
+    def build(step):
+        dyads = ["p", "q"][::step] if isinstance(model, JointPL) else None
+        return Rankings.from_frame(
+            long,
+            ranking="ranking",
+            item="item",
+            rank="rank",
+            dyad_features=dyads,
+            contexts=contexts.iloc[:, ::step],
+            items=items.iloc[:, ::step],
+        )
+
+    model.fit(build(1))
+    assert_array_equal(model.utilities(build(-1)), model.utilities(build(1)))
+    if "contexts" in model._uses:
+        with pytest.raises(ValueError, match="missing: 'z'; not seen in fit: 'w'"):
+            model.predict(contexts.rename(columns={"z": "w"}))
+
+
+def test_new_items_are_ranked_by_features_or_get_the_prior(model):
+    known = np.where(np.arange(K) < K - 1, R, np.nan)
+    if model._uses & {"items", "dyads"} and not isinstance(model, LinPL):
+        assert model.fit(bundle(model, known)).score(bundle(model)) > 0.6
+        return
+    model.fit(X, pd.DataFrame(R[:, :-1], columns=NAMES[:-1]))
+    with pytest.warns(IdentifiabilityWarning, match="never occur.*'e'"):
+        assert_array_equal(model.decision_function(X, NAMES)[:, -1], 0)
+
+
+def test_bad_arguments(model, features):
+    spoilt = features.copy()
+    spoilt[3, 1] = np.nan
+    with pytest.raises(ValueError, match=r"X: row \(?3.* is NaN"):
+        model.fit(spoilt, R)
+    with pytest.raises(ValueError, match=r"sample_weight: row 0 has weight -1\.0"):
+        model.fit(features, R, sample_weight=-np.ones(N))
+    with pytest.raises(ValueError, match="from_orderings"):
+        model.fit(features[:2], [[0, 1], [2]])
+    model.fit(features, R)
+    with pytest.raises(ValueError, match="has 1 features, but"):
+        model.predict(features[..., :1])
+    with pytest.raises(ValueError, match="y has 3 columns"):
+        model.score(features, R[:, :3])
+    with pytest.raises(ValueError, match="k must be"):
+        model.top_k(features, K + 1)
+
+
+def test_predictions_from_several_threads(model):
+    rankings = bundle(model)
+    expected = model.fit(rankings).utilities(rankings)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(model.utilities, [rankings] * 16):
+            assert_array_equal(result, expected)

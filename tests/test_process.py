@@ -1,0 +1,110 @@
+"""The package as a process sees it: imports, forks, signals and instruction sets."""
+
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+import dyad
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
+LARGE = """
+import dyad, os
+data = dyad.datasets.make_dyad_ranking(40_000, 20, n_context_features=30, random_state=0)
+"""
+
+
+def run(*code, arguments=(), **environment):
+    command = [sys.executable, *(arguments or ["-c", "\n".join(map(dedent, code))])]
+    result = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=300
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout.strip()
+
+
+def test_import_is_light_and_leaves_subnormals_alone():
+    code = """
+    import sys, dyadcore.design
+    assert not {"dyad", "sklearn"} & set(sys.modules)
+    import dyad
+    tiny = float("1e-310")
+    print(tiny * 1.0 > 0, {"numba", "matplotlib", "dask", "lightgbm"} & set(sys.modules))
+    """
+    assert run(code) == "True set()"
+
+
+def test_kernels_pass_on_the_baseline_instruction_set():
+    assert (
+        run("from dyadcore import kernels; print(kernels.INSTRUCTION_SET)", DYAD_SIMD="baseline")
+        == "baseline"
+    )
+    files = [str(path) for path in Path(__file__).parent.glob("test_*_kernel.py")]
+    assert " passed" in run(
+        arguments=["-m", "pytest", "-q", "-p", "no:cacheprovider", *files], DYAD_SIMD="baseline"
+    )
+
+
+@posix_only
+def test_fit_after_fork():
+    code = """
+    fit = lambda: dyad.BilinPL(alpha=1e3, tol=1e-2, n_jobs=2).fit(data).score(data)
+    before = fit()
+    if os.fork() == 0:
+        os._exit(int(fit() != before))
+    print(os.wait()[1])
+    """
+    assert run(LARGE, code) == "0"
+
+
+@posix_only
+@pytest.mark.parametrize("model", ["BilinPL(solver='lbfgs')", "BilinPL(solver='sgd', alpha=1)"])
+def test_ctrl_c_stops_a_fit_and_restores_blas(model):
+    code = f"""
+    import signal, threadpoolctl
+    before = threadpoolctl.threadpool_info()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    model = dyad.{model}
+    try:
+        model.fit(data)
+    except KeyboardInterrupt:
+        print(hasattr(model, "n_iter_"), threadpoolctl.threadpool_info() == before)
+    """
+    assert run(LARGE, code) == "False True"
+
+
+def test_demo_needs_no_home_and_writes_nothing_there(tmp_path):
+    home = tmp_path / "absent"
+    lines = run(
+        arguments=["-m", "dyad", "demo"], HOME=str(home), PYTHONDONTWRITEBYTECODE="1"
+    ).splitlines()
+    assert not home.exists()
+    for title in "new problems", "new configurations":
+        ours, baseline = next(line for line in lines if title in line).split()[-2:]
+        assert float(ours) > float(baseline)
+
+
+LAYERS = [
+    {"rankings", "_progress", "_warnings"},
+    {"optimize", "metrics", "_loss", "model_selection", "datasets"},
+    {"models", "baselines"},
+    {"__init__"},
+    {"cli", "__main__"},
+]
+
+
+def test_imports_run_one_way():
+    level = {name: i for i, names in enumerate(LAYERS) for name in names}
+    root = Path(dyad.__file__).parent
+    for path in root.rglob("*.py"):
+        own = level[path.relative_to(root).parts[0].removesuffix(".py")]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "dyad":
+                assert level[[*node.module.split("."), "__init__"][1]] <= own, (
+                    f"{path} imports {node.module}"
+                )
