@@ -13,7 +13,7 @@ from setuptools import Extension, setup
 
 CORE = Path("src/dyadcore")
 SCALAR = ["_cpu", "concordance", "structure"]
-VECTORISED = ["pl", "bilinear", "sgd"]
+VECTORISED = ["pl", "bilinear", "sgd", "plnet", "local"]
 
 PLATFORM = sysconfig.get_platform()
 MSVC = PLATFORM.startswith("win")

@@ -224,7 +224,7 @@ def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple
         whole = lists.chunk()
         data, values = (
             replace(data, lists=whole),
-            values[whole.spread(np.arange(len(whole))), whole.items],
+            values[whole.cells()],
         )
     elif y_pred is not None or values.shape != (lists.n_entries,):
         raise ValueError(

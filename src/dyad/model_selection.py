@@ -31,7 +31,9 @@ from dyadcore.lists import Flags, Floats, Ints, Lists, concatenate
 
 __all__ = ["as_cv", "delete_labels", "k_fold", "train_test_split"]
 
-_HOLD_OUTS = ("contexts", "items", "both", "dyads")
+# How many of (contexts, items) a test dyad must share with the training data.
+_KNOWN_SIDES = {"contexts": 0, "items": 1, "both": 0, "dyads": 2}
+_HOLD_OUTS = tuple(_KNOWN_SIDES)
 
 
 def train_test_split(
@@ -125,7 +127,8 @@ class _Splitter:
                 _places(np.arange(len(lists)) if lists.context is None else lists.context, rng)
             ]
             return
-        self.sides = contexts, items = rankings.context_index, rankings.item_index
+        contexts, items = rankings.context_index, rankings.item_index
+        self.sides = contexts, items
         ids = {
             "contexts": [contexts],
             "items": [items],
@@ -142,7 +145,7 @@ class _Splitter:
         else:
             train, in_train = self._keep(in_train)
             # What the problem calls known must really occur in training.
-            for side in self.sides[: {"dyads": 2, "items": 1}.get(self.hold_out, 0)]:
+            for side in self.sides[: _KNOWN_SIDES[self.hold_out]]:
                 in_test &= np.isin(side, side[in_train])
             test, _ = self._keep(in_test)
         for name, part in ("training", train), ("test", test):

@@ -19,7 +19,10 @@
 #define DYAD_INLINE static __forceinline
 #define DYAD_PREFETCH(address) ((void)(address))
 #define DYAD_VECTOR
+#define restrict __restrict
 #endif
+
+enum { DYAD_SIGMOID, DYAD_TANH, DYAD_RELU };
 
 /* exp(x) for x <= 709, to 2 ulp; 0 below -708. It has no branch and calls nothing, so a loop
  * around it vectorises. With x = n log 2 + r, exp(x) = 2^n exp(r) and |r| <= 0.35. */
@@ -40,6 +43,19 @@ DYAD_INLINE double dyad_exp_f64(double x) {
     memcpy(&power, &bits, sizeof bits);
     power *= 1.0 + (r + s * (even + r * odd));
     return x < -708.0 ? 0.0 : power;
+}
+
+/* The same in single precision, for |x| <= 87. */
+DYAD_INLINE float dyad_exp_f32(float x) {
+    const float rounder = 12582912.0f + 127.0f;
+    float shifted = x * 1.44269504f + rounder, n = shifted - rounder, power;
+    float r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    float series = 1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))));
+    uint32_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    bits <<= 23;
+    memcpy(&power, &bits, sizeof bits);
+    return power * (1.0f + (r + r * r * series));
 }
 
 /* out[i] = exp(x[i]); the two may be the same array. */
@@ -66,12 +82,14 @@ static inline void dyad_prefetch(const void *start, ptrdiff_t bytes) {
 #define REAL double
 #define NAME(stem) dyad_##stem##_f64
 #include "_simd_rows.h"
+#include "_simd_layers.h"
 #undef REAL
 #undef NAME
 
 #define REAL float
 #define NAME(stem) dyad_##stem##_f32
 #include "_simd_rows.h"
+#include "_simd_layers.h"
 #undef REAL
 #undef NAME
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from dyadcore._cpu import has_avx2
 
-__all__ = ["INSTRUCTION_SET", "bilinear", "pl", "sgd"]
+__all__ = ["INSTRUCTION_SET", "bilinear", "local", "pl", "plnet", "sgd"]
 
 
 def _choose() -> str:
@@ -25,8 +25,10 @@ def _choose() -> str:
 INSTRUCTION_SET = _choose()
 
 if TYPE_CHECKING or INSTRUCTION_SET == "baseline":
-    from dyadcore import bilinear, pl, sgd
+    from dyadcore import bilinear, local, pl, plnet, sgd
 else:
     bilinear = import_module("dyadcore._avx2.bilinear")
     pl = import_module("dyadcore._avx2.pl")
+    plnet = import_module("dyadcore._avx2.plnet")
+    local = import_module("dyadcore._avx2.local")
     sgd = import_module("dyadcore._avx2.sgd")

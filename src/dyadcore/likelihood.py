@@ -1,13 +1,15 @@
-"""The Plackett-Luce kernel and Kendall's tau over whole sets of rankings, on threads."""
+"""Kernels that see no features, over whole sets of rankings, on threads."""
 
 import numpy as np
 
 from dyadcore import concordance, structure
-from dyadcore.kernels import pl
+from dyadcore.kernels import local, pl
 from dyadcore.lists import Floats, Ints, Lists, Span
 from dyadcore.parallel import ordered_map, run_all
 
 _ENTRIES_PER_TASK = 1 << 17
+_LOCAL_ENTRIES_PER_TASK = 1 << 13
+_LOCAL_TOL = 1e-5  # on an MM step, in utility
 
 
 def loss(lists: Lists, utilities: Floats, efron: bool, n_threads: int) -> tuple[float, Floats]:
@@ -31,6 +33,34 @@ def kendall(lists: Lists, utilities: Floats, n_threads: int) -> Floats:
 
     run_all(fill, lists.spans(), n_threads)
     return tau
+
+
+def fit_neighbourhoods(
+    lists: Lists,
+    starts: Ints,
+    neighbours: Ints,
+    weights: Floats,
+    prior: float,
+    efron: bool,
+    n_threads: int,
+) -> Floats:
+    """Return (n, K) utilities of a basic model for each of n neighbourhoods.
+
+    Neighbourhood i holds the rankings ``neighbours[starts[i]:starts[i + 1]]`` of a chunk.
+    """
+    n = len(starts) - 1
+    utilities = np.zeros((n, lists.n_items))
+    starts, neighbours = starts.astype(np.int64), neighbours.astype(np.int64, copy=False)
+    entries = len(neighbours) * lists.n_entries / len(lists)
+    step = max(1, int(n * _LOCAL_ENTRIES_PER_TASK / max(entries, 1)))
+
+    def fill(first: int) -> None:
+        own, out = starts[first : first + step + 1], utilities[first : first + step]
+        local.fit_neighbourhoods(lists, efron, own, neighbours, weights, prior, _LOCAL_TOL, out)
+
+    run_all(fill, range(0, n, step), n_threads)
+    # Labels in the same situation must tie, whatever order their sums ran in.
+    return utilities.round(9)
 
 
 def compared_groups(lists: Lists) -> Ints:

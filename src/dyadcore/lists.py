@@ -185,6 +185,10 @@ class Lists:
         result[filled] = values
         return result
 
+    def cells(self) -> tuple[Ints, Ints]:
+        """Return each stored entry's row and column in an (n, K) matrix."""
+        return self.spread(np.arange(len(self))), self.items
+
     def positions(self) -> Ints:
         """Return each stored entry's position in its ranking, from 0."""
         return np.arange(len(self.items)) - self.spread(self.offsets[:-1])

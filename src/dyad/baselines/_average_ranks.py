@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dyad.models.base import Ranker
-from dyad.models.inputs import Dyads, Schema
+from dyad.models.inputs import Dyads, Schema, by_label
 from dyadcore.lists import Floats
 
 
@@ -34,5 +34,5 @@ class AverageRanks(Ranker):
         self.average_ranks_ = (shares * (schema.n_items + 1)).round(9)
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        utilities = np.where(items >= 0, (self.n_items_ + 1) / 2 - self.average_ranks_[items], 0)
+        utilities = by_label((self.n_items_ + 1) / 2 - self.average_ranks_[None], items)
         return np.tile(utilities.astype(contexts.dtype), (len(contexts), 1))

@@ -20,11 +20,11 @@ from dyad.metrics import _weighted_mean
 from dyad.models.inputs import Dyads, Schema, read_data, warn_unseen, with_cube
 from dyad.rankings import Rankings
 from dyad.rankings._data import Data
-from dyad.rankings._tables import read_table, show_some
+from dyad.rankings._tables import Table, read_table, show_some
 from dyad.rankings._targets import count_axes
 from dyadcore import likelihood
 from dyadcore.design import common_dtype
-from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.lists import Flags, Floats, Ints, Lists
 from dyadcore.parallel import count_threads
 
 _CELLS = 1 << 22  # utilities held at a time by methods that do not return them all
@@ -150,8 +150,7 @@ class Ranker(BaseEstimator, ABC):
             candidates = schema.items_of(X._data) if items is None else schema.candidates(items)
         else:
             table = None if X is None else read_table(X, "X")
-            if table is not None and self.n_features_in_ and not schema.n_contexts:
-                table.like(None, self.n_features_in_, "X", schema.model)
+            self._check_width(table)
             contexts = schema.contexts(table, 1 if table is None else len(table))
             candidates = schema.candidates(items)
         step = max(1, len(contexts) if whole else _CELLS // max(1, len(candidates)))
@@ -171,7 +170,7 @@ class Ranker(BaseEstimator, ABC):
         dyads = self._schema.align(data)
         lists, utilities = dyads.lists, self._utilities(dyads)
         matrix = np.full((len(lists), lists.n_items), -np.inf, utilities.dtype)
-        matrix[lists.spread(np.arange(len(lists))), lists.items] = utilities
+        matrix[lists.cells()] = utilities
         return matrix
 
     def predict(self, X: Any = None, items: Any = None) -> Ints:
@@ -179,8 +178,7 @@ class Ranker(BaseEstimator, ABC):
 
         The arguments are those of `decision_function`.
         """
-        ranks = [rankdata(-block, method="min", axis=1) for block in self._blocks(X, items)]
-        return np.concatenate(ranks).astype(np.int64, copy=False)
+        return np.concatenate([_ranks(block) for block in self._blocks(X, items)])
 
     def top_k(self, X: Any, k: int, items: Any = None) -> tuple[Ints, Floats]:
         """Return the indices and utilities of each context's k best items, best first.
@@ -213,11 +211,15 @@ class Ranker(BaseEstimator, ABC):
         )
         return self._entries(dyads).astype(dtype, copy=False)
 
+    def _check_width(self, contexts: Table | None) -> None:
+        """Refuse contexts of a new width even if the model ignores them, as scikit-learn asks."""
+        if contexts is not None and self.n_features_in_ and not self._schema.n_contexts:
+            contexts.like(None, self.n_features_in_, "X", self._schema.model)
+
     def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Data, Dyads]:
         check_is_fitted(self)
         data = read_data(X, y, sample_weight, type(self).__name__, self._schema)
-        if data.contexts is not None and self.n_features_in_ and not self._schema.n_contexts:
-            data.contexts.like(None, self.n_features_in_, "X", self._schema.model)
+        self._check_width(data.contexts)
         return data, self._schema.align(data)
 
     def _scored_parts(self, dyads: Dyads) -> Iterator[tuple[Lists, Floats]]:
@@ -250,10 +252,30 @@ class PLRanker(Ranker):
         utilities = self.decision_function(X, items)
         return softmax(utilities, axis=1) if utilities.size else utilities
 
+    def predict_multilabel(self, X: Any = None) -> tuple[Ints, Flags]:
+        """Return the labels' ranks, and which of them are relevant (section 8.3).
+
+        The model must have been fitted on ``Rankings.from_multilabel(Y, calibrated=True)``. A
+        label is relevant if it beats the calibration label. Both results have Y's columns; the
+        other methods keep the calibration label as their last column.
+        """
+        check_is_fitted(self)
+        if not self._schema.calibrated:
+            raise ValueError(
+                "predict_multilabel needs a model fitted on Rankings.from_multilabel(Y, "
+                "calibrated=True), since only that teaches it where relevance ends"
+            )
+        utilities = self.decision_function(X._data.context_rows() if isinstance(X, Rankings) else X)
+        return _ranks(utilities[:, :-1]), utilities[:, :-1] > utilities[:, -1:]
+
     def log_likelihood(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the weighted sum of the rankings' log-probabilities, without the penalty."""
         parts = self._scored_parts(self._read(X, y, sample_weight)[1])
         return -sum(likelihood.loss(*part, self._efron, self._n_threads)[0] for part in parts)
+
+
+def _ranks(utilities: Floats) -> Ints:
+    return rankdata(-utilities, method="min", axis=1).astype(np.int64, copy=False)
 
 
 def require_evidence(lists: Lists) -> None:

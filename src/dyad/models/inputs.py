@@ -55,7 +55,7 @@ def with_cube(data: Data, cube: Any) -> Data:
         raise ValueError(
             f"X has shape {cube.shape}, but dyad features need ({len(lists)}, {lists.n_items}, d)"
         )
-    cells = lists.spread(np.arange(len(lists))), lists.items
+    cells = lists.cells()
     features = read_table(Table(cube[cells] * 1.0, index=pd.MultiIndex.from_arrays(cells)), "X")
     return replace(data, lists=replace(lists, features=features.values), feature_names=None)
 
@@ -82,6 +82,15 @@ class Dyads:
         return Dyads(
             self.lists.take(rankings), self.contexts[rankings] if own else self.contexts, self.items
         )
+
+    def context_rows(self, model: str) -> Floats:
+        """Return one context for each ranking, for a model that cannot do without."""
+        if self.lists.varying or not self.contexts.shape[1]:
+            problem = "it varies within a ranking" if self.lists.varying else "there is none"
+            raise ValueError(
+                f"{model} needs one context with features for each ranking, but {problem}"
+            )
+        return self.contexts if self.lists.context is None else self.contexts[self.lists.context]
 
     def relabelled(self, n_labels: int) -> Dyads:
         """Return the rankings with each item's index replaced by its label's."""
@@ -113,6 +122,12 @@ class Schema:
         contexts = data.contexts if "contexts" in uses else None
         items = data.items if "items" in uses else None
         features = data.lists.features if "dyads" in uses else None
+        uses_labels = "labels" in uses and items is None and not data.anonymous
+        if data.anonymous and features is None:
+            remedy = "dyad_features=, or item=" if "dyads" in uses else "item="
+            raise ValueError(
+                f"{model} cannot tell these items apart; build the rankings with {remedy}"
+            )
         return cls(
             model,
             0 if contexts is None else contexts.values.shape[1],
@@ -122,7 +137,7 @@ class Schema:
             None if items is None else replace(items, values=items.values.copy()),
             0 if features is None else features.shape[1],
             None if features is None else data.feature_names,
-            "labels" in uses and items is None,
+            uses_labels,
             data.calibrated,
         )
 
@@ -235,6 +250,11 @@ class Schema:
             return replace(self, n_items=max(self.n_items, data.lists.n_items))
         names = self.item_names.append(data.item_names.difference(self.item_names, sort=False))
         return replace(self, n_items=len(names), item_names=names)
+
+
+def by_label(matrix: Floats, labels: Ints) -> Floats:
+    """Return a matrix's column for each label, and zeros for a new one."""
+    return np.where(labels >= 0, matrix[:, labels], 0)
 
 
 def warn_unseen(labels: pd.Index) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,14 +14,15 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from dyad._progress import Progress
 from dyad._warnings import IdentifiabilityWarning, warn
-from dyad.models.base import N_JOBS, TIES, VERBOSE, PLRanker, require_evidence, warn_about_labels
-from dyad.models.inputs import Dyads, Schema, read_data
+from dyad.models.base import N_JOBS, TIES, VERBOSE, warn_about_labels
+from dyad.models.inputs import Dyads, Schema, by_label
+from dyad.models.online import OnlineRanker
 from dyad.optimize import flat, lbfgs, mm, sgd
 from dyad.optimize.curvature import Curvature
 from dyad.optimize.evidence import choose_alpha
 from dyad.optimize.objective import Objective, Point, Solution
 from dyad.optimize.scaling import FeatureMoments
-from dyad.rankings._tables import label, show_some
+from dyad.rankings._tables import show_some
 from dyadcore.design import Design, common_dtype
 from dyadcore.lists import Floats
 from dyadcore.memory import require_memory
@@ -42,7 +43,7 @@ class _Stream:
     trace: float
 
 
-class LinearRanker(PLRanker):
+class LinearRanker(OnlineRanker):
     """Utilities xᵀWy + βᵀz. A subclass says which features it uses, and how it shows W and β."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -214,42 +215,8 @@ class LinearRanker(PLRanker):
         self._publish(*scaling.split(scaling.weights(point.theta).astype(objective.design.dtype)))
         self.alpha_, self.n_iter_, self._stream = alpha, n_iter, stream
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Take one SGD step for each ranking of a batch, whatever `solver` is.
-
-        The arguments are those of `fit`. The features' scaling follows all batches so far, and
-        new labels are added as they come. The penalty is shared among all rankings so far;
-        ``alpha="auto"`` keeps the value that `fit` chose, and is 1 without a fit.
-        """
-        self._validate_params()
-        name, fitted = type(self).__name__, self.__sklearn_is_fitted__()
-        data = read_data(X, y, sample_weight, name, self._schema if fitted else None)
-        if fitted:
-            schema, before = self._schema.with_labels_of(data), self._stream
-            if data.contexts is not None and self.n_features_in_:
-                data.contexts.like(None, self.n_features_in_, "X", name)
-        else:
-            require_evidence(data.lists)
-            schema, before = Schema.of(data, name, self._uses), None
-        dyads = schema.align(data, warn_new=False)
-        if schema.uses_labels:
-            if (new := dyads.items < 0).any():
-                raise ValueError(
-                    f"item {label(data.item_names, np.argmax(new))} is new, and cannot be added "
-                    "to items without names; give every batch item names, or none"
-                )
-            dyads = dyads.relabelled(schema.n_items)
-        if dyads.lists.evidence().any():
-            with serial_blas():
-                self._step(dyads, schema, before)
-            if fitted:
-                self._schema, self.n_items_ = schema, schema.n_items
-                self.item_names_ = np.asarray(schema.labels())
-            else:
-                self._remember(schema, data)
-        return self
-
-    def _step(self, dyads: Dyads, schema: Schema, before: _Stream | None) -> None:
+    def _continue(self, dyads: Dyads, schema: Schema) -> None:
+        before = self._stream if self.__sklearn_is_fitted__() else None
         objective = self._objective(dyads, schema, None if before is None else before.moments)
         theta = np.zeros(objective.size)
         weight = float(dyads.lists.evidence().sum())
@@ -288,7 +255,7 @@ class LinearRanker(PLRanker):
     def _for_items(self, items: Any) -> Floats:
         """Return W; for labels, its column for each item, or 0 for a new one."""
         W = self._weights()[0]
-        return np.where(items >= 0, W[:, items], 0) if self._schema.uses_labels else W
+        return by_label(W, items) if self._schema.uses_labels else W
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         W, table = self._for_items(items), self._item_side(items, self._schema)

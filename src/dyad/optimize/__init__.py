@@ -1,3 +1,3 @@
-"""The linear models' objective, preconditioner and solvers. Nothing here is public."""
+"""Objectives, the preconditioner and the solvers. Nothing here is public."""
 
 __all__: list[str] = []

@@ -62,6 +62,10 @@ class Moments:
         size = np.sqrt(self.variance if centred else self.variance + self.mean**2)
         return np.divide(1, size, out=np.zeros_like(size), where=size > 0)
 
+    def standardise(self, table: Floats) -> Floats:
+        """Return a table's columns centred and of unit variance, in float64."""
+        return (table - self.mean) * self.gain(centred=True)
+
     def is_far_from_zero(self, dtype: np.dtype[Any]) -> bool:
         """Return whether a column's mean would swamp its variation in products."""
         limit = 8 if dtype == np.float32 else 100

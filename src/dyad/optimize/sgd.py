@@ -6,12 +6,12 @@ import numpy as np
 
 from dyad._progress import Progress
 from dyad.optimize.objective import Objective, Point, Solution
+from dyad.optimize.stochastic import diverged, draw_rankings, has_blown_up
 from dyadcore.kernels import sgd
-from dyadcore.lists import Floats, Ints
+from dyadcore.lists import Floats
 
 _BATCH_WORK = 2e7  # multiply-adds between returns to Python
 _HALVINGS = 10
-_BLOW_UP = 10.0  # times the loss of a model that knows nothing
 
 
 @dataclass
@@ -57,7 +57,7 @@ def epoch(
     columns, beta = np.array(matrix.T, order="C"), beta.copy()
     items = None if design.items is None else design.items * scaling.item_gain
 
-    order = _draw(lists.evidence(), rng)
+    order = draw_rankings(lists.evidence(), rng)
     length = lists.n_entries / len(lists)
     work = length * (100 + 20 * design.n_features + rows) + 20 * rows
     work += rows * width * (length if lists.varying else 1) if items is not None else 0
@@ -85,26 +85,10 @@ def epoch(
         )
         schedule.step += done
         if done < len(drawn):
-            raise _diverged(schedule)
+            raise diverged(schedule.step, schedule.rate)
 
     with np.errstate(all="ignore"):
         point = objective.at(np.concatenate([columns.T.ravel(), beta]))
-    # A short batch can surprise a sound model, so allow each ranking some slack too.
-    if not point.nll <= _BLOW_UP * (objective.origin.nll * (1 + 100 / len(order))):
-        raise _diverged(schedule)
+    if has_blown_up(point.nll, objective.origin.nll, len(order)):
+        raise diverged(schedule.step, schedule.rate)
     return point
-
-
-def _draw(weights: Floats, rng: np.random.RandomState) -> Ints:
-    """Draw rankings in proportion to their weights; equal weights give a permutation."""
-    n = np.count_nonzero(weights)
-    edges = np.cumsum(weights)
-    marks = (np.arange(n) + rng.uniform(0.01, 0.99)) * (edges[-1] / n)
-    return rng.permutation(np.searchsorted(edges, marks))
-
-
-def _diverged(schedule: Schedule) -> ValueError:
-    return ValueError(
-        f"training diverged by step {schedule.step} with learning_rate={schedule.rate:g}; "
-        "lower it, or pass learning_rate='auto'"
-    )

@@ -451,7 +451,7 @@ class Rankings:
         if lists.varying:
             raise ValueError("rankings whose context varies have no rank matrix; use to_frame()")
         ranks = np.full((len(self), self.n_items), np.nan)
-        ranks[lists.spread(np.arange(len(self))), lists.items] = lists.ranks()
+        ranks[lists.cells()] = lists.ranks()
         return ranks
 
     def to_orderings(self) -> list[list[Any]]:

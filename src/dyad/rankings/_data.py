@@ -28,6 +28,8 @@ class Data:
     lower_is_better: bool = False
     # The last item is the calibration label, which parts relevant labels from the rest.
     calibrated: bool = False
+    # Items are only positions within their ranking, and mean nothing across rankings.
+    anonymous: bool = False
 
     def __len__(self) -> int:
         return len(self.lists)

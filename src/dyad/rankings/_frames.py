@@ -150,7 +150,7 @@ def _with_items(
 ) -> Data:
     if item is None:
         lists = Lists(offsets, rows, int(np.diff(offsets).max(initial=0)))
-        return Data(replace(lists, items=lists.positions().astype(np.int32)))
+        return Data(replace(lists, items=lists.positions().astype(np.int32)), anonymous=True)
     codes, ids = _ids(df, item)
     table: Table | None
     if items is not None and not columns:

@@ -1,0 +1,66 @@
+"""What the parametric baselines share: a penalty, standardised contexts, and pairs."""
+
+from abc import abstractmethod
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from dyad.models.base import Ranker, warn_about_labels
+from dyad.models.inputs import Dyads, Schema
+from dyad.optimize.scaling import Moments
+from dyadcore.likelihood import compared_groups
+from dyadcore.lists import Floats, Ints, Lists, offsets_from
+from dyadcore.memory import require_memory
+from dyadcore.parallel import serial_blas
+
+
+class PenalisedRanker(Ranker):
+    """A baseline on standardised contexts and a constant, with an L2 penalty."""
+
+    _uses = frozenset({"contexts", "labels"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "alpha": [Interval(Real, 0, None, closed="neither")]
+    }
+
+    def __init__(self, *, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    @abstractmethod
+    def _learn(self, X: Floats, lists: Lists, items: Any) -> None:
+        """Learn from informative rankings, each with its row of X."""
+
+    @abstractmethod
+    def _scores(self, X: Floats, items: Any) -> Floats:
+        """Return the (n, K) utilities."""
+
+    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+        dyads = dyads.take(np.flatnonzero(dyads.lists.evidence()))
+        contexts, lists = dyads.context_rows(schema.model), dyads.lists
+        require_memory(40.0 * lists.n_entries, "listing all entries", "use LinPL")
+        self._moments = Moments.of(contexts, lists.evidence(), 1)
+        with serial_blas():
+            self._learn(self._with_constant(contexts), lists.chunk(), dyads.items)
+        if schema.uses_labels:
+            warn_about_labels(lists, compared_groups(lists), schema)
+
+    def _with_constant(self, contexts: Floats) -> Floats:
+        return np.column_stack([self._moments.standardise(contexts), np.ones(len(contexts))])
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        return self._scores(self._with_constant(contexts), items).astype(contexts.dtype)
+
+
+def preferences(lists: Lists, bytes_each: int) -> tuple[Ints, Ints, Ints]:
+    """Return the ranking, the winner and the loser of every pair that the rankings order."""
+    beaten = lists.n_below()
+    count = int(beaten.sum())
+    require_memory(
+        float(bytes_each) * count, f"breaking the rankings into {count:,} pairs", "use LinPL"
+    )
+    winner = np.repeat(np.arange(len(beaten)), beaten)
+    ranking = lists.cells()[0][winner]
+    # An entry beats the last entries of its ranking.
+    loser = lists.offsets[ranking + 1] - (offsets_from(beaten)[winner + 1] - np.arange(count))
+    return ranking, lists.items[winner], lists.items[loser]

@@ -1,0 +1,99 @@
+"""What instance-based rankers share: the neighbour search, and choosing its size."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from dyad.metrics import _weighted_mean
+from dyad.models.base import N_JOBS, Ranker, warn_about_labels
+from dyad.models.inputs import Dyads, Schema, by_label
+from dyad.optimize.scaling import Moments
+from dyadcore import likelihood
+from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.memory import require_memory
+
+_SIZES = (1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 130, 200)
+_MOST_TRIALS = 1000
+_WORSE_IN_A_ROW = 3
+
+
+class NeighbourRanker(Ranker):
+    """A label ranker that combines the rankings of the nearest training contexts."""
+
+    _uses = frozenset({"contexts", "labels"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_neighbors": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
+        "weights": [StrOptions({"uniform", "distance"})],
+        "scale": ["boolean"],
+        "n_jobs": N_JOBS,
+    }
+    n_neighbors: int | str
+    weights: str
+    scale: bool
+
+    @abstractmethod
+    def _combine(self, lists: Lists, neighbours: Ints, weights: Floats) -> Floats:
+        """Return (n, K) utilities, 0 for an average label, from (n, k) weighted rankings."""
+
+    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+        rows = np.flatnonzero(dyads.lists.evidence())
+        contexts = dyads.context_rows(schema.model)[rows]
+        if not isinstance(self.n_neighbors, str) and self.n_neighbors > len(rows):
+            raise ValueError(
+                f"n_neighbors is {self.n_neighbors}, but only n_samples = {len(rows)} rankings "
+                "prefer one item to another; lower it, or pass n_neighbors='auto'"
+            )
+        require_memory(5.0 * dyads.lists.n_entries, "storing the rankings", "use LinPL or PLNet")
+        lists = replace(dyads.lists, context=None).take(rows).chunk()
+        moments = Moments.of(contexts, lists.evidence(), self._n_threads)
+        if not self.scale:
+            moments = replace(moments, variance=np.ones_like(moments.variance))
+        points = moments.standardise(contexts)
+        search = NearestNeighbors().fit(points)
+        auto = isinstance(self.n_neighbors, str)
+        self.n_neighbors_ = (
+            self._choose_size(lists, search, points) if auto else int(self.n_neighbors)
+        )
+        self._lists, self._moments, self._search = lists, moments, search
+        warn_about_labels(lists, likelihood.compared_groups(lists), schema)
+
+    def _choose_size(self, lists: Lists, search: NearestNeighbors, points: Floats) -> int:
+        """Return the size with the best leave-one-out tau, on evenly spaced rankings."""
+        sizes = [k for k in _SIZES if k < len(lists)]
+        if not sizes:
+            return 1
+        trials = np.linspace(0, len(lists) - 1, min(len(lists), _MOST_TRIALS)).astype(np.int64)
+        distances, found = search.kneighbors(points[trials], sizes[-1] + 1)
+        # Among duplicates a ranking need not be its own first neighbour, or a neighbour at all.
+        others = np.argsort(found == trials[:, None], axis=1, kind="stable")
+        distances, found = (np.take_along_axis(a, others, axis=1) for a in (distances, found))
+        truth, scores = lists.take(trials), []
+        for k in sizes:
+            matrix = self._local(lists, found[:, :k], distances[:, :k])
+            tau = likelihood.kendall(truth, matrix[truth.cells()], self._n_threads)
+            scores.append(_weighted_mean(tau, truth))
+            if len(scores) - np.argmax(scores) > _WORSE_IN_A_ROW:
+                break
+        return sizes[int(np.argmax(scores))]
+
+    def _local(self, lists: Lists, neighbours: Ints, distances: Floats) -> Floats:
+        weights = np.ones(neighbours.shape)
+        if self.weights == "distance":
+            # 1/distance, scaled to a mean of 1. An exact match gets nearly all the weight.
+            weights /= distances + 1e-6 * distances[:, -1:] + 1e-150
+            weights /= weights.mean(axis=1, keepdims=True)
+        if lists.weights is not None:
+            weights *= lists.weights[neighbours]
+        return self._combine(lists, neighbours, weights)
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        if not len(contexts):
+            return np.empty((0, len(items)), contexts.dtype)
+        points = self._moments.standardise(contexts)
+        distances, found = self._search.kneighbors(points, self.n_neighbors_)
+        return by_label(self._local(self._lists, found, distances), items).astype(contexts.dtype)

@@ -1,0 +1,193 @@
+"""The shape of a PLNet, and its kernels over whole sets of rankings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from dyadcore.kernels import plnet
+from dyadcore.lists import Floats, Ints, Lists, Span
+from dyadcore.memory import aligned_zeros
+from dyadcore.parallel import ordered_sum, run_all, serial_blas
+
+ACTIVATIONS = ("sigmoid", "tanh", "relu")  # in the order of the constants in _simd.h
+
+# Work is counted in multiply-adds of a forward pass.
+_PER_UNIT = 16  # an activation, and its share of copying
+_TASK_WORK = 1e7
+_SHARD_WORK = 2e6
+_STAGED_WORK, _ADAM_WORK = 5e8, 4e9  # between returns to Python, so that Ctrl-C is prompt
+_MOST_CELLS = 1 << 22
+_MOST_SHARDS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A multilayer perceptron on [x, z, y], whose inputs are (feature − centre) · gain.
+
+    With `labels`, y is one-hot over `n_item_inputs` labels and is not scaled.
+    """
+
+    widths: tuple[int, ...]
+    activation: int
+    n_contexts: int
+    n_dyad_features: int
+    n_item_inputs: int
+    labels: bool
+    centre: Floats
+    gain: Floats
+
+    @property
+    def n_inputs(self) -> int:
+        """The rows of the first layer's weights."""
+        return self.n_contexts + self.n_dyad_features + self.n_item_inputs
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.starts()[0] + (self.n_inputs + 1) * self.widths[0]
+
+    def starts(self) -> list[int]:
+        """Return where each layer's parameters start, the output layer's last."""
+        later = list(accumulate(((a + 1) * b for a, b in pairwise(self.widths)), initial=0))
+        return [later[-1] + self.widths[-1], *later]
+
+    def layers(self, w: Floats) -> tuple[list[Floats], list[Floats]]:
+        """Return each layer's weights and each hidden layer's biases, as views."""
+        first, *later, output = self.starts()
+        h = self.widths[0]
+        weights, biases = [w[first + h :].reshape(-1, h)], [w[first : first + h]]
+        for start, (a, b) in zip(later, pairwise(self.widths), strict=True):
+            weights.append(w[start : start + a * b].reshape(a, b))
+            biases.append(w[start + a * b : start + (a + 1) * b])
+        return [*weights, w[output:first].reshape(-1, 1)], biases
+
+
+class Evaluator:
+    """A network together with rankings and their tables, in the precision `dtype`."""
+
+    def __init__(
+        self,
+        network: Network,
+        lists: Lists,
+        contexts: Floats,
+        items: Floats | None,
+        *,
+        dtype: np.dtype[Any],
+        efron: bool,
+        n_threads: int,
+    ) -> None:
+        if lists.context is None:
+            lists = replace(lists, context=np.arange(len(lists), dtype=np.int32))
+        if lists.features is not None:
+            lists = replace(lists, features=np.ascontiguousarray(lists.features, dtype))
+        self.network, self.lists, self.efron, self.n_threads = network, lists, efron, n_threads
+        self.contexts = np.ascontiguousarray(contexts, dtype)
+        self.items = None if items is None else np.ascontiguousarray(items, dtype)
+
+        self.length = max(1.0, lists.n_entries / max(1, len(lists)))
+        widths = network.widths
+        inputs = network.n_inputs - network.n_contexts - network.labels * network.n_item_inputs
+        inputs_per_entry = inputs + network.n_contexts / (1 if lists.varying else self.length)
+        products = inputs_per_entry * widths[0] + sum(a * b for a, b in pairwise(widths))
+        self.entry_work = products + _PER_UNIT * sum(widths) + 50
+
+    def only(self, rankings: Ints) -> Evaluator:
+        """Return the evaluator of some rankings."""
+        return self._of(self.lists.take(rankings))
+
+    def without(self, rankings: Ints) -> Evaluator:
+        """Return the evaluator in which some rankings have no weight; nothing large is copied."""
+        weights = self.lists.evidence()
+        weights[rankings] = 0
+        return self._of(replace(self.lists, weights=weights))
+
+    def _of(self, lists: Lists) -> Evaluator:
+        other = copy(self)
+        other.lists = lists
+        return other
+
+    def _pass(self, chunk: Lists) -> plnet.Pass:
+        return plnet.Pass(self.network, chunk, self.contexts, self.items, self.efron)
+
+    def _spans(self, least_work: float = 0) -> list[Span]:
+        return self.lists.spans(int(max(_TASK_WORK, least_work) / self.entry_work) + 1)
+
+    def utilities(self, w: Floats) -> Floats:
+        """Return one utility for each entry, in float64."""
+        result = np.empty(self.lists.n_entries)
+
+        def fill(span: Span) -> None:
+            plnet.forward(
+                self._pass(self.lists.chunk(span)), w, result[self.lists.entry_span(span)]
+            )
+
+        run_all(fill, self._spans(), self.n_threads)
+        return result
+
+    def loss(self, w: Floats) -> tuple[float, Floats]:
+        """Return the weighted NLL and its gradient in the parameters."""
+
+        def part(span: Span) -> list[Any]:
+            gradient = np.zeros_like(w)
+            nll = plnet.backward(self._pass(self.lists.chunk(span)), w, gradient)
+            return [nll, gradient.astype(np.float64)]
+
+        nll, gradient = ordered_sum(part, self._spans(100 * len(w)), self.n_threads)
+        return nll, gradient
+
+    def _stretches(self, order: Ints, work: float, multiple: int) -> Iterator[Lists]:
+        """Yield the rankings in the given order: all at once, unless that would take long."""
+        entries = min(work / self.entry_work, _MOST_CELLS / (1 + self.network.n_dyad_features))
+        size = multiple * max(1, int(entries / self.length / multiple))
+        unweighted = replace(self.lists, weights=None)
+        for start in range(0, len(order), size):
+            yield unweighted.take(order[start : start + size]).chunk()
+
+    def staged(self, w: Floats, order: Ints, rate: float, decay: float) -> tuple[float, int]:
+        """Take a staged step on each ranking of `order`, ignoring weights.
+
+        Return the summed NLL and the steps taken, which stop at one without a finite loss.
+        """
+        period = 1 + int(4 * len(w) / (self.entry_work * self.length))
+        loss, steps = 0.0, 0
+        with serial_blas():
+            for stretch in self._stretches(order, _STAGED_WORK, 1):
+                nll, done = plnet.staged(self._pass(stretch), w, rate, decay, period)
+                loss, steps = loss + nll, steps + done
+                if done < len(stretch):
+                    return np.inf, steps + 1
+        return loss, steps
+
+    def adam(
+        self,
+        w: Floats,
+        moments: Floats,
+        order: Ints,
+        batch_size: int,
+        rate: float,
+        decay: float,
+        steps_before: int,
+    ) -> tuple[float, int]:
+        """Take an Adam step on each batch of `order`, ignoring weights; return as `staged`."""
+        batch_work = self.entry_work * self.length * batch_size
+        # Each shard has a gradient to sum and clear. A power of two divides well among threads.
+        most = min(batch_work / max(_SHARD_WORK, 64 * len(w)), batch_size, len(w), _MOST_SHARDS)
+        n_shards = 1 << int(np.log2(max(most, 1)))
+        gradients = aligned_zeros((n_shards, -(-len(w) // 16) * 16), w.dtype)
+        n_threads, loss, steps = min(self.n_threads, n_shards), 0.0, 0
+        for stretch in self._stretches(order, _ADAM_WORK, batch_size):
+            losses = np.zeros((-(-len(stretch) // batch_size), n_shards))
+            counters = aligned_zeros((2, 16), np.int64)  # on cache lines of their own
+            shared = w, moments, gradients, losses, counters, batch_size, rate, decay
+            jobs = [(self._pass(stretch), *shared, steps_before + steps) for _ in range(n_threads)]
+            run_all(lambda job: plnet.adam(*job), jobs, n_threads)
+            if not (finite := np.isfinite(losses).all(axis=1)).all():
+                return np.inf, steps + int(np.argmin(finite)) + 1
+            loss, steps = loss + float(losses.sum()), steps + len(losses)
+        return loss, steps

@@ -1,0 +1,23 @@
+from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.network import Network
+
+class Pass:
+    def __init__(
+        self, network: Network, lists: Lists, contexts: Floats, items: Floats | None, efron: bool
+    ) -> None: ...
+
+def forward(p: Pass, w: Floats, utilities: Floats) -> None: ...
+def backward(p: Pass, w: Floats, gradient: Floats) -> float: ...
+def staged(p: Pass, w: Floats, rate: float, decay: float, period: int) -> tuple[float, int]: ...
+def adam(
+    p: Pass,
+    w: Floats,
+    moments: Floats,
+    gradients: Floats,
+    losses: Floats,
+    counters: Ints,
+    batch_size: int,
+    rate: float,
+    decay: float,
+    steps_before: int,
+) -> None: ...
