@@ -1,10 +1,15 @@
 """Loaders for the papers' data sets, given the folder that holds them."""
 
+import os
 from pathlib import Path
 
 import pandas as pd
 
 from dyad import Rankings
+
+FOLDER = Path(
+    os.environ.get("DYAD_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data"
+)
 
 
 class GaTsp:
@@ -31,3 +36,10 @@ def kebi(folder, name):
     """Return the features and the rank matrix of a label-ranking set."""
     table = pd.read_csv(Path(folder) / "kebi" / f"{name}.csv.gz")
     return table.filter(regex=r"^x\d").to_numpy(), table.filter(regex=r"^L\d").to_numpy()
+
+
+def emotions(folder):
+    """Return (features, 0/1 labels) of the 391 training songs and of the 202 test songs."""
+    table = pd.read_csv(Path(folder) / "emotions" / "emotions.csv.gz", index_col="split")
+    parts = [table.loc[split].to_numpy() for split in ("train", "test")]
+    return [(part[:, :-6], part[:, -6:].astype(int)) for part in parts]

@@ -1,6 +1,5 @@
 import json
 import os
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -26,8 +25,7 @@ class SharedData:
 
 @pytest.fixture(scope="session")
 def shared():
-    default = Path(__file__).resolve().parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("DYAD_DATA") or default)
+    folder = real_data.FOLDER
     if not folder.is_dir():
         stop = pytest.fail if os.environ.get("DYAD_REQUIRE_DATA") else pytest.skip
         stop(f"needs the reference data in {folder}; DYAD_DATA names another folder")

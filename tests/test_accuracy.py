@@ -1,8 +1,10 @@
 """Default parameters on the papers' data."""
 
+import experiments
 import numpy as np
+import pytest
 
-from dyad import BilinPL
+from dyad import BilinPL, PLNet
 
 
 def mean_tau(model, ga_tsp, M, N):
@@ -16,3 +18,44 @@ def test_bilinpl_reaches_table_4(ga_tsp):
     }
     assert np.mean(list(cells.values())) >= 0.7755
     assert cells[5, 30] >= 0.727
+
+
+def test_plnet_reaches_table_4(ga_tsp):
+    assert mean_tau(PLNet(random_state=0), ga_tsp, 30, 90) >= 0.79
+
+
+@pytest.mark.parametrize("dataset", ["housing", "vowel", "wine"])
+def test_methods_reach_their_published_tau(shared, dataset):
+    for name in "table2", "poster":
+        cells = experiments.plan(shared.folder, name)[1].query(
+            "dataset == @dataset and missing_percent != 30"
+        )
+        for cell in cells.itertuples():
+            ours = experiments.kebi_cell(shared.folder, dataset, cell.missing_percent, cell.method)[
+                "ours"
+            ]
+            assert ours > cell.tau - 0.03, cell
+
+
+def test_experiments_resume(shared, tmp_path, capsys, monkeypatch):
+    arguments = [
+        str(shared.folder),
+        "--only",
+        "emotions",
+        "fig4",
+        "--out",
+        str(tmp_path),
+        "--jobs",
+        "1",
+    ]
+    monkeypatch.setattr(experiments, "CURVE_SIZES", (20,))
+    monkeypatch.setattr(experiments, "CURVE_LABELS", (4, 5))
+    monkeypatch.setattr(experiments, "REPETITIONS", (1, 2))
+    experiments.main(arguments)
+    first = capsys.readouterr().out
+    loss = next(line for line in first.splitlines() if "PLNet" in line).split("|")[2]
+    assert float(loss) < 0.2
+    assert (tmp_path / "learning-curves.png").stat().st_size > 10_000
+    monkeypatch.setattr(experiments, "real_data", None)
+    experiments.main(arguments)
+    assert capsys.readouterr().out == first

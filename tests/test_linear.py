@@ -272,3 +272,39 @@ def test_large_fits_ignore_n_jobs_and_copy_little(dtype):
     assert_array_equal(
         BilinPL(alpha=100, n_jobs=3, tol=1e-3).fit(contexts, source).coef_, alone.coef_
     )
+
+
+@pytest.mark.parametrize(
+    ("solver", "dtype"), [("sgd", np.float64), ("lbfgs", np.float32), ("mm", np.float32)]
+)
+def test_separation_is_found_without_full_precision(solver, dtype):
+    telltale = (R[:, 0] == 1) & (np.arange(300) < 100)
+    with pytest.warns(IdentifiabilityWarning, match="separation.*label 0"):
+        LinPL(alpha=0, solver=solver, random_state=0).fit(
+            np.column_stack([X, telltale]).astype(dtype), R
+        )
+
+
+def test_sgd_that_stalls_warns():
+    with pytest.warns(ConvergenceWarning, match="learning_rate"):
+        LinPL(solver="sgd", alpha=1, learning_rate=1e-9).fit(X, R)
+
+
+def test_float32_contexts_do_not_blur_float64_timestamps():
+    rankings = with_tables(X.astype(np.float32), np.add(Y, [1.7e9, 0, 0]))
+    model = BilinPL().fit(rankings)
+    assert model.score(rankings) == pytest.approx(BilinPL().fit(DATA).score(DATA), abs=1e-3)
+    assert_array_equal(model.predict(rankings[:1]), model.predict(rankings)[:1])
+
+
+def test_a_column_of_rounding_errors_is_constant():
+    noise = np.where(np.arange(300) % 2, 0.1 + 0.2, 0.3)
+    assert_array_equal(LinPL().fit(np.column_stack([X, noise]), R).coef_[2], 0)
+
+
+def test_partial_fit_survives_a_feature_whose_spread_grows():
+    late = X[::-1, 0] * np.where(np.arange(300) < 20, 1e-4, 1)
+    rankings, model = with_tables(np.column_stack([X, late])), BilinPL(random_state=0)
+    for start in range(0, 300, 10):
+        model.partial_fit(rankings[start : start + 10])
+    assert model.score(rankings) > 0.9 * BilinPL().fit(DATA).score(DATA)

@@ -62,7 +62,10 @@ def test_fit_after_fork():
 
 
 @posix_only
-@pytest.mark.parametrize("model", ["BilinPL(solver='lbfgs')", "BilinPL(solver='sgd', alpha=1)"])
+@pytest.mark.parametrize(
+    "model",
+    ["BilinPL(solver='lbfgs')", "BilinPL(solver='sgd', alpha=1)", "PLNet()", "PLNet(solver='sbp')"],
+)
 def test_ctrl_c_stops_a_fit_and_restores_blas(model):
     code = f"""
     import signal, threadpoolctl

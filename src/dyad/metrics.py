@@ -29,7 +29,7 @@ from scipy.special import gammaln
 from dyad._loss import is_efron, read_utilities
 from dyad.rankings import Rankings
 from dyad.rankings._data import Data, locator
-from dyad.rankings._tables import find_rows, own_names
+from dyad.rankings._tables import find_rows, match_rows, own_names
 from dyad.rankings._targets import read_target
 from dyadcore import likelihood
 from dyadcore.lists import Floats, Lists
@@ -215,7 +215,9 @@ def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple
     data = read_target(y_true).reweighted(sample_weight)
     given, what = (utilities, "utilities") if y_pred is None else (y_pred, "y_pred")
     if isinstance(given, Rankings):
-        given = pd.DataFrame(given.to_ranks(), columns=given.item_names)
+        given = pd.DataFrame(given.to_ranks(), given.names, given.item_names)
+    if isinstance(given, pd.DataFrame):
+        given = given.iloc[match_rows(given.index, data.names, what)]
     columns = own_names(given.columns) if isinstance(given, pd.DataFrame) else None
     if columns is not None and data.item_names is not None:
         given = given.iloc[:, find_rows(columns, data.item_names, f"the header of {what}")]
@@ -231,6 +233,7 @@ def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple
             f"{what} has shape {values.shape}, but y_true has {len(lists)} rankings of "
             f"{lists.n_items} items, with {lists.n_entries} entries"
             + ("; their contexts vary, so pass one utility for each entry" * lists.varying)
+            + ("; if y_true lacks some labels, use a scorer, which knows all" * lists.open_tail)
         )
     _refuse(data, np.isnan(values), f"{what} is NaN for an item that it lists")
     return data, values if y_pred is None else -values

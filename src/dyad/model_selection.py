@@ -25,8 +25,8 @@ from sklearn.utils import check_random_state
 
 from dyad.rankings import Rankings
 from dyad.rankings._data import Data
-from dyad.rankings._tables import Table
-from dyad.rankings._targets import count_axes, read_target
+from dyad.rankings._tables import Table, count_axes
+from dyad.rankings._targets import read_target
 from dyadcore.lists import Flags, Floats, Ints, Lists, concatenate
 
 __all__ = ["as_cv", "delete_labels", "k_fold", "train_test_split"]
@@ -129,7 +129,7 @@ class _Splitter:
             return
         contexts, items = rankings.context_index, rankings.item_index
         self.sides = contexts, items
-        ids = {
+        ids: dict[str, list[Ints]] = {
             "contexts": [contexts],
             "items": [items],
             "both": [contexts, items],

@@ -19,6 +19,7 @@ LocalMap: TypeAlias = Callable[[Lists, Floats], Callable[[Floats], Floats]]
 
 # Costs of a loss and gradient, in units of one multiply-add inside a GEMM.
 _GATHER, _SCATTER, _LOOKUP, _LIKELIHOOD = 3.0, 4.5, 15.0, 60.0
+_FARTHEST_FLOAT32 = 100.0  # from 0, in units of a column's range
 _FEWEST_PER_CHUNK, _MOST_PER_CHUNK, _CHUNKS = 1e7, 4e8, 24
 
 
@@ -44,7 +45,7 @@ class Design:
     """Utilities [x, 1]ᵀ W y + βᵀ z for each entry of some rankings.
 
     A parameter vector is float64: W of shape (r + 1, c), row by row, and then β. Products run
-    in the precision of the largest table, so that only the smaller ones are converted.
+    in `dtype`, by default the tables' `common_dtype`.
 
     Parameters
     ----------
@@ -57,9 +58,16 @@ class Design:
     """
 
     def __init__(
-        self, lists: Lists, contexts: Floats, items: Floats | None, *, efron: bool, n_threads: int
+        self,
+        lists: Lists,
+        contexts: Floats,
+        items: Floats | None,
+        *,
+        efron: bool,
+        n_threads: int,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        self.dtype = common_dtype(contexts, items, lists.features)
+        self.dtype: np.dtype[Any] = np.dtype(dtype or common_dtype(contexts, items, lists.features))
         if lists.features is not None:
             lists = replace(lists, features=lists.features.astype(self.dtype, copy=False))
         self.lists, self.contexts = lists, contexts.astype(self.dtype, copy=False)
@@ -233,6 +241,15 @@ class Design:
 
 
 def common_dtype(*tables: Floats | None, default: DTypeLike = np.float64) -> np.dtype[Any]:
-    """Return the precision of the largest table, or the default if all are empty."""
+    """Return the precision to work in: that of the largest table, which then needs no copy.
+
+    It is float64 all the same if rounding a smaller table would blur it, as it would timestamps.
+    """
     filled = [table for table in tables if table is not None and table.size]
-    return max(filled, key=np.size).dtype if filled else np.dtype(default)
+    dtype = max(filled, key=np.size).dtype if filled else np.dtype(default)
+    for table in filled:
+        if table.itemsize > dtype.itemsize:
+            spread = np.ptp(table, axis=0)
+            if np.any((spread > 0) & (np.abs(table[0]) > _FARTHEST_FLOAT32 * spread)):
+                return table.dtype
+    return dtype

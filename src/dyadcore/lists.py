@@ -114,8 +114,17 @@ class Lists:
         items, tied = np.empty(shape, np.int32), np.empty(shape, np.uint8)
         structure.append_tails(part, items, tied)
         offsets = np.arange(len(part) + 1, dtype=np.int64) * part.n_items
+        scores = None
+        if part.scores is not None:
+            scores = np.full(items.size, np.nan)
+            scores[part.spread(offsets[:-1]) + part.positions()] = part.scores
         return replace(
-            part, offsets=offsets, items=items.ravel(), tied=tied.ravel(), open_tail=False
+            part,
+            offsets=offsets,
+            items=items.ravel(),
+            tied=tied.ravel(),
+            scores=scores,
+            open_tail=False,
         )
 
     def chunks(self) -> Iterator[tuple[Span, Lists]]:

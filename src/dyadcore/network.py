@@ -90,7 +90,10 @@ class Evaluator:
         self.contexts = np.ascontiguousarray(contexts, dtype)
         self.items = None if items is None else np.ascontiguousarray(items, dtype)
 
-        self.length = max(1.0, lists.n_entries / max(1, len(lists)))
+        lengths = (
+            np.array([lists.n_items]) if lists.open_tail else lists.lengths[lists.evidence() > 0]
+        )
+        self.length = max(1.0, float(lengths.mean())) if len(lengths) else 1.0
         widths = network.widths
         inputs = network.n_inputs - network.n_contexts - network.labels * network.n_item_inputs
         inputs_per_entry = inputs + network.n_contexts / (1 if lists.varying else self.length)

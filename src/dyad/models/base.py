@@ -20,8 +20,7 @@ from dyad.metrics import _weighted_mean
 from dyad.models.inputs import Dyads, Schema, read_data, warn_unseen, with_cube
 from dyad.rankings import Rankings
 from dyad.rankings._data import Data
-from dyad.rankings._tables import Table, read_table, show_some
-from dyad.rankings._targets import count_axes
+from dyad.rankings._tables import Table, count_axes, own_names, read_table, show_some
 from dyadcore import likelihood
 from dyadcore.design import common_dtype
 from dyadcore.lists import Flags, Floats, Ints, Lists
@@ -90,13 +89,17 @@ class Ranker(BaseEstimator, ABC):
         data = read_data(X, y, sample_weight, type(self).__name__)
         require_evidence(data.lists)
         schema = Schema.of(data, type(self).__name__, self._uses)
-        self._fit(schema.align(data), schema)
-        self._remember(schema, data)
+        dyads = schema.align(data)
+        self._fit(dyads, schema)
+        self._remember(schema, data, dyads)
         return self
 
-    def _remember(self, schema: Schema, data: Data) -> None:
+    def _remember(self, schema: Schema, data: Data, dyads: Dyads) -> None:
         """Keep the schema, and publish it under scikit-learn's names."""
         self._schema = schema
+        self._was_float32 = (
+            common_dtype(dyads.contexts, dyads.table, dyads.lists.features) == np.float32
+        )
         self.n_items_ = schema.n_items
         self.item_names_ = np.asarray(schema.labels())
         self.n_features_in_ = 0 if data.contexts is None else data.contexts.values.shape[1]
@@ -106,7 +109,7 @@ class Ranker(BaseEstimator, ABC):
             ("dyad_feature_names_", schema.dyad_columns),
         ]:
             self.__dict__.pop(name, None)
-            if columns is not None:
+            if columns is not None and own_names(columns) is not None:
                 setattr(self, name, np.asarray(columns, dtype=object))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -190,7 +193,7 @@ class Ranker(BaseEstimator, ABC):
         for block in self._blocks(X, items):
             if not isinstance(k, Integral) or not 1 <= k <= block.shape[1]:
                 raise ValueError(f"k must be a whole number from 1 to {block.shape[1]}, not {k!r}")
-            best = np.sort(np.argpartition(block, -k, axis=1)[:, -k:], axis=1)
+            best = np.sort(np.argpartition(block, -int(k), axis=1)[:, -int(k) :], axis=1)
             values = np.take_along_axis(block, best, axis=1)
             order = np.argsort(-values, axis=1, kind="stable")
             indices.append(np.take_along_axis(best, order, axis=1))
@@ -205,10 +208,17 @@ class Ranker(BaseEstimator, ABC):
             )
         return self._utilities(self._read(rankings, None)[1])
 
-    def _utilities(self, dyads: Dyads) -> Floats:
-        dtype = common_dtype(
-            dyads.contexts, dyads.table, dyads.lists.features, default=dyads.contexts.dtype
+    def _precision(self, contexts: Floats, *others: Floats | None) -> np.dtype[Any]:
+        """Return the precision of a prediction: float64 stays so, unless fit rounded it."""
+        tables = [t for t in (contexts, *others) if t is not None and t.shape[1]] or [contexts]
+        return (
+            common_dtype(*tables, default=contexts.dtype)
+            if self._was_float32
+            else np.result_type(*tables)
         )
+
+    def _utilities(self, dyads: Dyads) -> Floats:
+        dtype = self._precision(dyads.contexts, dyads.table, dyads.lists.features)
         return self._entries(dyads).astype(dtype, copy=False)
 
     def _check_width(self, contexts: Table | None) -> None:
@@ -282,7 +292,7 @@ def require_evidence(lists: Lists) -> None:
     """Refuse data in which no ranking prefers anything to anything."""
     if not lists.evidence().any():
         detail = (
-            "there is one class only"
+            "there is one class only (labels go in a one-dimensional y)"
             if lists.n_items == 1
             else ("each has weight zero, fewer than two items, or only tied items")
         )

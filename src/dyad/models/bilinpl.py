@@ -25,7 +25,8 @@ class BilinPL(_MatrixRanker):
     ----------
     alpha : float or "auto"
         The penalty, which covers the intercept too. "auto" maximises the marginal likelihood
-        of the training data; 0 is plain maximum likelihood.
+        of the training data; 0 is plain maximum likelihood. Weights count as repeats, so
+        weights that sum to 1 are one ranking's worth of evidence.
     solver : {"lbfgs", "mm", "sgd"}
         Preconditioned L-BFGS, iterative majorisation, or stochastic gradient descent.
     ties : {"efron", "breslow"}

@@ -15,12 +15,15 @@ from dyad.rankings._data import Data
 from dyad.rankings._tables import (
     Table,
     check_indices,
+    count_axes,
     find_rows,
+    match_rows,
+    own_names,
     read_ids,
     read_table,
     show_some,
 )
-from dyad.rankings._targets import count_axes, read_target
+from dyad.rankings._targets import read_target
 from dyadcore.lists import Floats, Ints, Lists
 
 
@@ -36,15 +39,18 @@ def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | No
             "rankings as (X, y), or a Rankings alone"
         )
     data = read_target(y, None if known is None else known.labels())
-    bare_matrix = not isinstance(y, Rankings) and data.item_names is None
-    if known is not None and bare_matrix and data.lists.n_items != known.n_items:
-        raise ValueError(
-            f"y has {data.lists.n_items} columns, but {model} was fitted on {known.n_items} items"
-        )
+    if known is not None and not isinstance(y, Rankings) and data.item_names is None:
+        if data.lists.n_items != known.n_items:
+            raise ValueError(
+                f"y has {data.lists.n_items} columns, but {model} was fitted on "
+                f"{known.n_items} items"
+            )
+        data = replace(data, item_names=known.item_names)
     if X is not None and count_axes(X := list(X) if isinstance(X, Iterator) else X) == 3:
         data = with_cube(data, X)
     elif X is not None:
-        data = data.with_own_contexts(read_table(X, "X"), "X")
+        table = read_table(X, "X")
+        data = data.with_own_contexts(table.take(match_rows(table.index, data.names, "X")), "X")
     return data.reweighted(sample_weight)
 
 
@@ -180,16 +186,17 @@ class Schema:
             return self._features(data.items)
         if not self.uses_labels and self.items is None:
             return np.arange(data.lists.n_items)
-        if data.item_names is None:
-            if self.item_names is not None and data.lists.n_items != self.n_items:
-                raise ValueError(
-                    f"{self.model} was fitted on {self.n_items} named items, but these rankings "
-                    f"have {data.lists.n_items} without names; build them with item_names="
-                )
-            return self._known(
-                np.arange(data.lists.n_items), pd.RangeIndex(data.lists.n_items), warn_new
+        names, n = data.item_names, data.lists.n_items
+        numbered = pd.api.types.is_numeric_dtype(self.labels())
+        if names is not None and (numbered or own_names(names) is not None):
+            return self._by_name(names, warn_new)
+        # Positions are ambiguous beside numeric ids, and beside another number of names.
+        if own_names(self.labels()) is not None and (numbered or n != self.n_items):
+            raise ValueError(
+                f"{self.model} was fitted on {self.n_items} items with ids, but these rankings "
+                f"have {n} without; build them with item_names=model.item_names_"
             )
-        return self._by_name(data.item_names, warn_new)
+        return self._known(np.arange(n), pd.RangeIndex(n), warn_new)
 
     def candidates(self, items: Any) -> Floats | Ints:
         """Return the features or labels for an ``items=`` argument."""
@@ -205,7 +212,11 @@ class Schema:
                 f"{self.model} was fitted without item features, so items= must list names or "
                 "indices; to rank new items by their features, fit a model on item features"
             )
-        ids = read_ids(items)
+        ids = read_ids(items) if count_axes(items) == 1 else None
+        if ids is None or pd.api.types.infer_dtype(ids) == "boolean":
+            raise ValueError("items must be a table of features, or a list of names or indices")
+        if ids.dtype.kind in "iuf" and self.item_names is None:
+            ids, _ = check_indices(ids, None, "item", lambda k: "items")
         if ids.dtype.kind in "iuf" and not pd.api.types.is_numeric_dtype(self.labels()):
             rows, _ = check_indices(ids, self.n_items, "item", lambda k: "items")
             return self._known(rows, pd.Index(rows), True)

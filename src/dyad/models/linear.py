@@ -23,7 +23,7 @@ from dyad.optimize.evidence import choose_alpha
 from dyad.optimize.objective import Objective, Point, Solution
 from dyad.optimize.scaling import FeatureMoments
 from dyad.rankings._tables import show_some
-from dyadcore.design import Design, common_dtype
+from dyadcore.design import Design
 from dyadcore.lists import Floats
 from dyadcore.memory import require_memory
 from dyadcore.parallel import serial_blas
@@ -139,9 +139,15 @@ class LinearRanker(OnlineRanker):
             if alpha == 0:
                 if self.solver != "sgd" and not objective.design.has_only_labels:
                     point = flat.minimum_norm(objective, point, at_origin)
-                direction = flat.separating_direction(objective, point, at_origin)
+                # Separation shows only at the end of the road, where SGD does not arrive.
+                end = point
+                if self.solver == "sgd":
+                    end = lbfgs.solve(
+                        objective, point, at_origin, 0, tol=1e-7, max_iter=1000, progress=progress
+                    ).point
+                direction = flat.separating_direction(objective, end, at_origin)
 
-        if schema.uses_labels and not dyads.lists.varying:
+        if schema.uses_labels:
             warn_about_labels(dyads.lists, objective.label_groups, schema)
         if direction is not None:
             warn(
@@ -153,7 +159,8 @@ class LinearRanker(OnlineRanker):
         elif not solution.converged:
             warn(
                 f"solver={self.solver!r} stopped after {solution.n_iter} {unit} without reaching "
-                f"its tolerance; raise max_iter (now {self.max_iter}), tol or alpha",
+                f"its tolerance; raise max_iter (now {self.max_iter}), tol or alpha"
+                + (", or change learning_rate, scale or solver" if self.solver == "sgd" else ""),
                 ConvergenceWarning,
             )
         evidence = dyads.lists.evidence()
@@ -199,7 +206,7 @@ class LinearRanker(OnlineRanker):
         else:
             weight = float(dyads.lists.evidence().sum())
             schedule = sgd.Schedule(self._rate(at_origin.values.sum() / weight), alpha / weight)
-            solution = sgd.solve(objective, alpha, schedule, rng, **limits)
+            solution = sgd.solve(objective, at_origin, alpha, schedule, rng, **limits)
         return alpha, replace(solution, n_iter=solution.n_iter + n_iter)
 
     def _rate(self, curvature: float, cooling: float = 1.0) -> float:
@@ -213,6 +220,7 @@ class LinearRanker(OnlineRanker):
     ) -> None:
         scaling = objective.user_scaling
         self._publish(*scaling.split(scaling.weights(point.theta).astype(objective.design.dtype)))
+        self._theta, self._scaling = point.theta, scaling
         self.alpha_, self.n_iter_, self._stream = alpha, n_iter, stream
 
     def _continue(self, dyads: Dyads, schema: Schema) -> None:
@@ -223,11 +231,10 @@ class LinearRanker(OnlineRanker):
         trace = float(Curvature(objective, objective.origin).values.sum())
         steepest, steps, n_iter, alpha = trace / weight, 0, 0, 1.0
         if before is not None:
-            W, beta = self._weights()
+            # θ carries over, not the weights: those would blow up if a feature's spread grew.
+            W, beta = self._scaling.split(self._theta)
             W = np.pad(W, [(0, 0), (0, objective.design.shape[1] - W.shape[1])])
-            theta = objective.user_scaling.parameters(
-                np.concatenate([W.ravel(), beta], dtype=float)
-            )
+            theta = np.concatenate([W.ravel(), beta])
             trace += before.trace
             weight, steps, n_iter, alpha = (
                 before.weight + weight,
@@ -259,7 +266,7 @@ class LinearRanker(OnlineRanker):
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         W, table = self._for_items(items), self._item_side(items, self._schema)
-        dtype = common_dtype(contexts, table, default=contexts.dtype)
+        dtype = self._precision(contexts, table)
         contexts, W = contexts.astype(dtype, copy=False), W.astype(dtype, copy=False)
         if table is not None and len(table) > min(table.shape[1], len(contexts)):
             return (contexts @ W[:-1] + W[-1]) @ table.astype(dtype, copy=False).T
@@ -268,7 +275,10 @@ class LinearRanker(OnlineRanker):
 
     def _entries(self, dyads: Dyads) -> Floats:
         table = self._item_side(dyads.items, self._schema)
-        design = Design(dyads.lists, dyads.contexts, table, efron=True, n_threads=self._n_threads)
+        dtype = self._precision(dyads.contexts, table, dyads.lists.features)
+        design = Design(
+            dyads.lists, dyads.contexts, table, efron=True, n_threads=self._n_threads, dtype=dtype
+        )
         w = np.concatenate([self._for_items(dyads.items).ravel(), self._weights()[1]], dtype=float)
         return design.utilities(w)
 

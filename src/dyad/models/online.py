@@ -50,5 +50,5 @@ class OnlineRanker(PLRanker):
                 self._schema, self.n_items_ = schema, schema.n_items
                 self.item_names_ = np.asarray(schema.labels())
             else:
-                self._remember(schema, data)
+                self._remember(schema, data, dyads)
         return self

@@ -154,7 +154,7 @@ class PLNet(OnlineRanker):
                 tol=self.tol,
                 progress=progress,
             )
-        if schema.uses_labels and not dyads.lists.varying:
+        if schema.uses_labels:
             warn_about_labels(dyads.lists, compared_groups(dyads.lists), schema)
         if not ended:
             warn(

@@ -1,5 +1,7 @@
 """Directions in which an unpenalised likelihood is flat: unidentified ones, and separation."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
@@ -11,6 +13,7 @@ from dyadcore.lists import CHUNK_ENTRIES, Floats, Lists
 
 _MOST_UNIDENTIFIED = 256
 _CG_STEPS = 300
+_NEWTON_STEPS = 8
 
 
 class _Filter:
@@ -26,9 +29,7 @@ class _Filter:
     ) -> None:
         self._hessian = whitening.operator(objective.hessian(point.theta))
         self._rtol = rtol
-        self._shifted = LinearOperator(
-            (whitening.size,) * 2, lambda v: self._hessian(v) + threshold * v, dtype=float
-        )
+        self._shifted = _ridged(self._hessian, whitening.size, threshold)
 
     def __call__(self, v: Floats) -> Floats:
         """Return t (H + t)⁻¹ v, in the form whose solve never has to resolve t."""
@@ -80,21 +81,42 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
     if objective.design.has_only_labels and _all_beat_each_other(objective.design.lists):
         return None
     whitening = Whitening(at_origin, 0.0)
+    if objective.design.dtype == np.float32:
+        point = _newton_steps(objective, point, whitening)
     gradient = np.linalg.norm(whitening.gradient(point.nll_gradient))
     keep_flat = _Filter(
         objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-3
     )
     white = at_origin.into(point.theta) * np.sqrt(at_origin.values)
-    direction = point.theta
+    direction, slack = point.theta, 1e-5 if objective.design.dtype == np.float64 else 1e-3
     for _ in range(5):
         widest, worst = _margins(objective, direction)
         if widest < 1:
             break
-        if worst > -1e-5 * widest:
+        if worst > -slack * widest:
             return direction
         white = keep_flat(white)
         direction = whitening.step(white)
     return None
+
+
+def _newton_steps(objective: Objective, point: Point, whitening: Whitening) -> Point:
+    """Go on by the gradient alone: a float32 loss goes flat long before its gradient does."""
+    gradient = whitening.gradient(point.nll_gradient)
+    for _ in range(_NEWTON_STEPS):
+        hessian = _ridged(whitening.operator(objective.hessian(point.theta)), whitening.size, 1e-6)
+        step = cg(hessian, gradient, rtol=1e-2, maxiter=_CG_STEPS)[0]
+        with np.errstate(all="ignore"):
+            trial = objective.at(point.theta - whitening.step(step))
+        smaller = whitening.gradient(trial.nll_gradient)
+        if not np.linalg.norm(smaller) < 0.8 * np.linalg.norm(gradient):
+            break
+        point, gradient = trial, smaller
+    return point
+
+
+def _ridged(product: Callable[[Floats], Floats], size: int, ridge: float) -> LinearOperator:
+    return LinearOperator((size, size), lambda v: product(v) + ridge * v, dtype=float)
 
 
 def _all_beat_each_other(lists: Lists) -> bool:

@@ -13,7 +13,7 @@ from dyadcore.kernels import pl
 from dyadcore.lists import Floats, Lists
 from dyadcore.memory import TooLargeError
 
-_MOST_WEIGHTS = 8192
+_MOST_WEIGHTS = 4096  # a larger factorisation would hold up Ctrl-C
 _HISTORY = 20
 _RIDGE = 1e-9  # in whitened units; it makes a singular surrogate solvable
 
@@ -42,7 +42,8 @@ def solve(
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_HISTORY)
 
     def visit(white: Floats) -> Point:
-        return objective.at(whitening.step(white))
+        with np.errstate(all="ignore"):  # a leap may overflow, and is then turned down
+            return objective.at(whitening.step(white))
 
     for n_iter in range(max_iter + 1):
         gradient = whitening.gradient(point.gradient(alpha))

@@ -76,7 +76,7 @@ class Objective:
             items = shifted(items, own.items.mean * (not lists.varying), dtype)
         if lists.features is not None and own.dyads.is_far_from_zero(dtype):
             lists = replace(lists, features=shifted(lists.features, own.dyads.mean, dtype))
-        self.design = Design(lists, contexts, items, efron=efron, n_threads=n_threads)
+        self.design = Design(lists, contexts, items, efron=efron, n_threads=n_threads, dtype=dtype)
         self.size = self.design.size
 
     def at(self, theta: Floats) -> Point:

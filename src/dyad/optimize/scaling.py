@@ -47,9 +47,10 @@ class Moments:
                 f"feature column {np.argmin(np.isfinite(second))} is so large that its square "
                 "overflows; rescale it"
             )
-        return cls(
-            total, origin + first / total, np.maximum(second / total - (first / total) ** 2, 0)
-        )
+        mean, variance = origin + first / total, second / total - (first / total) ** 2
+        # A column that varies only in its last bits is a constant with rounding errors.
+        noise = (4 if table.dtype == np.float64 else 1) * np.finfo(table.dtype).eps * mean
+        return cls(total, mean, np.where(variance > noise**2, variance, 0))
 
     def __add__(self, other: Moments) -> Moments:
         total = self.weight + other.weight
@@ -149,15 +150,6 @@ class Scaling:
         W[:-1] *= self.gain[:, None]
         W[-1] = self.intercept * W[-1] - self.centre @ W[:-1]
         return np.concatenate([W.ravel(), beta * self.dyad_gain])
-
-    def parameters(self, weights: Floats) -> Floats:
-        """Return the θ that stands for some weights: the inverse of `weights`."""
-        W, beta = self.split(weights)
-        matrix = np.vstack([W[:-1], W[-1] + self.centre @ W[:-1]])
-        gains = np.outer(np.append(self.gain, self.intercept), self.item_gain)
-        gains = np.concatenate([gains.ravel(), self.dyad_gain])
-        flat = np.concatenate([matrix.ravel(), beta])
-        return np.divide(flat, gains, out=np.zeros_like(flat), where=gains > 0)
 
     def gradient(self, in_weights: Floats) -> Floats:
         """Return the gradient in θ, given the gradient in the weights."""

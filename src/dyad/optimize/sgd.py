@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyad._progress import Progress
+from dyad.optimize.curvature import Curvature, Whitening
 from dyad.optimize.objective import Objective, Point, Solution
 from dyad.optimize.stochastic import diverged, draw_rankings, has_blown_up
 from dyadcore.kernels import sgd
@@ -12,6 +13,7 @@ from dyadcore.lists import Floats
 
 _BATCH_WORK = 2e7  # multiply-adds between returns to Python
 _HALVINGS = 10
+_LEFT_OVER = 0.01
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Schedule:
 
 def solve(
     objective: Objective,
+    curvature: Curvature,
     alpha: float,
     schedule: Schedule,
     rng: np.random.RandomState,
@@ -43,7 +46,10 @@ def solve(
             schedule.rate, halvings = schedule.rate / 2, halvings + 1
         best = min(best, point, key=lambda candidate: candidate.value(alpha))
         if halvings == _HALVINGS:
-            return Solution(best, n_iter, True)
+            # A rate that is too low stalls too, so ask the curvature how much is left to gain.
+            gradient = Whitening(curvature, alpha).gradient(best.gradient(alpha))
+            gained = objective.origin.nll - best.value(alpha) + tol * objective.origin.nll
+            return Solution(best, n_iter, bool(gradient @ gradient / 2 <= _LEFT_OVER * gained))
     return Solution(best, max_iter, False)
 
 

@@ -312,7 +312,7 @@ class Rankings:
             default it is the ranking's id.
         context_features, item_features, dyad_features : lists of column names
         weight : column name
-        contexts, items, weights : data frames, and a Series or array
+        contexts, items, weights : data frames, and a Series
             Further features and weights, joined by their index.
         """
         return cls._wrap(

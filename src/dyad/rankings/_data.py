@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad.rankings._tables import Table, label, read_table, read_weights
+from dyad.rankings._tables import Table, count_axes, label, match_rows, read_table, read_weights
 from dyadcore import structure
 from dyadcore.lists import Ints, Lists
 
@@ -77,6 +77,9 @@ class Data:
 
     def reweighted(self, sample_weight: Any) -> Data:
         """Return a copy whose weights are multiplied by `sample_weight`."""
+        if isinstance(sample_weight, pd.Series):
+            rows = match_rows(sample_weight.index, self.names, "sample_weight")
+            sample_weight = sample_weight.iloc[rows]
         extra = read_weights(sample_weight, len(self), None, "sample_weight")
         if extra is None:
             return self
@@ -105,8 +108,14 @@ def attach(data: Data, contexts: Any, weights: Any, dyad_features: Any = None) -
             "with unranked='below' the unlisted items need dyad features too; list them as a "
             "last tie group, or use from_ranks with features of shape (rankings, items, d)"
         )
-    if isinstance(dyad_features, np.ndarray) and dyad_features.ndim == 3:
-        dyad_features = dyad_features.reshape(-1, dyad_features.shape[2])
+    if count_axes(dyad_features) == 3:
+        cube = np.asarray(dyad_features)
+        if len(cube) != n or np.any(data.lists.lengths != cube.shape[1]):
+            raise ValueError(
+                f"dyad_features has shape {cube.shape}, which is not (rankings, their common "
+                "length, features); for ragged rankings pass one row for each entry"
+            )
+        dyad_features = cube.reshape(-1, cube.shape[2])
     table = read_table(dyad_features, "dyad_features")
     if len(table) != data.lists.n_entries:
         raise ValueError(

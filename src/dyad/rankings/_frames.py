@@ -95,6 +95,8 @@ def from_frame(
         raise ValueError("pass exactly one of rank= (1 is best) and score=")
     if weight is not None and weights is not None:
         raise ValueError("pass weight= (a column) or weights= (one for each ranking), not both")
+    if weights is not None and not isinstance(weights, pd.Series):
+        raise ValueError("weights must be a Series whose index holds the rankings' ids")
     by_context, by_item, by_dyad = map(_listed, (context_features, item_features, dyad_features))
     if item is None and (by_item or items is not None):
         raise ValueError("item features need item=, the column that names the item")
@@ -141,7 +143,7 @@ def from_frame(
                 "unranked='below' needs a row with a blank rank for each unranked item, "
                 "since its dyad features or context cannot be guessed"
             )
-        data = data.with_lists(open_tail=True, scores=None)
+        data = data.with_lists(open_tail=True)
     return data
 
 

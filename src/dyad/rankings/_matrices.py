@@ -8,7 +8,15 @@ import pandas as pd
 from scipy import sparse
 
 from dyad.rankings._data import Data, attach, is_below, order_entries
-from dyad.rankings._tables import Table, label, read_numbers, read_table, require_unique
+from dyad.rankings._tables import (
+    Table,
+    find_rows,
+    label,
+    own_names,
+    read_numbers,
+    read_table,
+    require_unique,
+)
 from dyadcore.lists import Flags, Lists, offsets_from
 
 CALIBRATION = "(calibration)"
@@ -30,7 +38,10 @@ def _read(matrix: Any, what: str, item_names: Any) -> Table:
             raise ValueError(
                 f"item_names has {len(names)} names, but {what} has {table.values.shape[1]} columns"
             )
-        table = replace(table, columns=names)
+        values = table.values
+        if table.columns is not None and own_names(table.columns) is not None:
+            values = values[:, find_rows(table.columns, names, f"the header of {what}")]
+        table = replace(table, values=values, columns=names)
     if table.columns is not None:
         require_unique(table.columns, f"the header of {what}")
     return table
@@ -41,6 +52,9 @@ def _with_items(table: Table, items: Any, what: str) -> tuple[Table, Table | Non
     if items is None:
         return table, None
     features = read_table(items, "items")
+    numbered = features.index is None or pd.api.types.is_numeric_dtype(features.index)
+    if not numbered and table.columns is not None and own_names(table.columns) is None:
+        table = replace(table, columns=None)
     if features.is_frame and table.columns is not None:
         return table, features.join(table.columns, "the item table")
     if len(features) != table.values.shape[1]:

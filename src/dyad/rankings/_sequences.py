@@ -18,6 +18,7 @@ from dyad.rankings._tables import (
     distinct,
     encode,
     label,
+    match_rows,
     read_ids,
     read_numbers,
     read_table,
@@ -41,7 +42,9 @@ def _rows(lists: Any) -> tuple[list[Any], pd.Index | None]:
     rows = list(lists)
     for i, row in enumerate(rows):
         if not isinstance(row, list | tuple | np.ndarray):
-            if isinstance(row, str | bytes | set | frozenset) or not isinstance(row, Iterable):
+            if isinstance(row, str | bytes | set | frozenset | Mapping) or not isinstance(
+                row, Iterable
+            ):
                 raise ValueError(
                     f"ranking {label(names, i)} is {show(row)}, but must be a sequence, best first"
                 )
@@ -172,6 +175,8 @@ def from_pairs(
     dyad_features: Any,
 ) -> Data:
     """Read one winner and one loser for each ranking."""
+    if isinstance(winners, pd.Series) and isinstance(losers, pd.Series):
+        losers = losers.iloc[match_rows(losers.index, winners.index, "losers")]
     first, second = read_ids(winners), read_ids(losers)
     if first.ndim != 1 or first.shape != second.shape:
         raise ValueError(
@@ -284,6 +289,10 @@ def from_csr(
 def from_choices(labels: Any, known: pd.Index | None) -> Data:
     """Read one label for each ranking, as a top-1 choice among it and the `known` labels."""
     ids = read_ids(labels)
+    if ids.dtype == object and any(isinstance(entry, _GROUPS) for entry in ids):
+        raise ValueError(
+            "y holds sequences; for lists of items, best first, pass Rankings.from_orderings(y)"
+        )
     if (
         ids.dtype.kind == "f"
         and (odd := np.flatnonzero(~np.isfinite(ids) | (ids != ids.round()))).size

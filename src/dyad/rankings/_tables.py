@@ -37,6 +37,15 @@ def show_some(values: Any, most: int = 5) -> str:
     return text if len(values) <= most else f"{text} and {len(values) - most} more"
 
 
+def count_axes(value: Any) -> int:
+    """Return the dimensions of an array-like without converting it; ragged lists count as 2."""
+    if hasattr(value, "ndim"):
+        return int(value.ndim)
+    if isinstance(value, list | tuple):
+        return 1 + (count_axes(value[0]) if len(value) else 0)
+    return np.asarray(value).ndim
+
+
 def own_names(index: Any) -> pd.Index | None:
     """Return an index, or None if it only counts from 0."""
     index = pd.Index(index, tupleize_cols=False)
@@ -105,7 +114,7 @@ def read_numbers(data: Any, what: str) -> Table:
         data = np.ma.filled(data.astype(np.float64), np.nan)
     columns = index = None
     if is_frame := isinstance(data, pd.DataFrame):
-        columns, index = own_names(data.columns), own_names(data.index)
+        columns, index = data.columns, own_names(data.index)
         data = _frame_values(data, what)
     elif hasattr(data, "columns") and hasattr(data, "to_numpy"):  # Polars and its like
         columns, data = own_names(list(data.columns)), data.to_numpy()
@@ -201,6 +210,22 @@ def find_rows(
             + f"id {show(ids[missing[0]])} is not in {what}, whose ids are {show_some(index)}"
         )
     return rows
+
+
+def match_rows(index: Any, names: Any, what: str) -> Ints | slice:
+    """Return the rows of `index` in the order of `names`, where both hold the same ids.
+
+    Otherwise rows go by position. Names, unlike row numbers, do not overlap by chance, so a
+    partial overlap of them is an error.
+    """
+    if index is None or names is None or len(index) != len(names) or index.equals(names):
+        return slice(None)
+    if own_names(index) is None or own_names(names) is None:
+        return slice(None)
+    found = names.isin(index)
+    if found.all() or (found.any() and not pd.api.types.is_numeric_dtype(names)):
+        return find_rows(index, names, what)
+    return slice(None)
 
 
 def read_ids(values: Any) -> NDArray[Any]:

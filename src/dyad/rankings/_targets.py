@@ -3,22 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dyad.rankings._container import Rankings
 from dyad.rankings._data import Data
 from dyad.rankings._matrices import from_matrix
 from dyad.rankings._sequences import from_choices
-
-
-def count_axes(value: Any) -> int:
-    """Return the dimensions of an array-like without converting it; ragged lists count as 2."""
-    if hasattr(value, "ndim"):
-        return int(value.ndim)
-    if isinstance(value, list | tuple):
-        return 1 + (count_axes(value[0]) if len(value) else 0)
-    return np.asarray(value).ndim
+from dyad.rankings._tables import count_axes
 
 
 def read_target(y: Any, known_labels: pd.Index | None = None) -> Data:

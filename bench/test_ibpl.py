@@ -1,0 +1,70 @@
+"""IBPL's prediction against scikit-lr 0.3, which needs Python 3.13.
+
+DYAD_SCIKIT_LR names a Python that has it. DYAD_DATA names the folder that holds kebi/.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import real_data
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import NearestNeighbors
+
+from dyad import IBPL
+from dyad.metrics import kendall_tau
+
+
+@pytest.fixture(scope="module", params=[5, 20])
+def case(request):
+    if not real_data.FOLDER.is_dir():
+        pytest.skip(f"needs pendigits in {real_data.FOLDER}")
+    X, queries, ranks, _ = train_test_split(
+        *real_data.kebi(real_data.FOLDER, "pendigits"), test_size=0.1, random_state=0
+    )
+    k = request.param
+    title = f"instance-based PL, {len(queries):,} predictions on pendigits, {k} neighbours"
+    return (
+        title,
+        IBPL(n_neighbors=k, scale=False).fit(X, ranks),
+        {"k": k, "X": X, "ranks": ranks, "queries": queries},
+    )
+
+
+def test_ibpl(timed, case):
+    title, model, arrays = case
+    assert timed(title, "dyad", lambda: model.predict(arrays["queries"])).min() == 1
+
+
+def test_neighbour_search_alone(timed, case):
+    title, _, arrays = case
+    search = NearestNeighbors(n_neighbors=arrays["k"]).fit(arrays["X"])
+    assert (
+        timed(title, "neighbour search alone", lambda: search.kneighbors(arrays["queries"]))[
+            0
+        ].min()
+        >= 0
+    )
+
+
+def test_scikit_lr(timed, case, tmp_path):
+    if not (python := os.environ.get("DYAD_SCIKIT_LR")):
+        pytest.skip("set DYAD_SCIKIT_LR to a Python 3.13 that has scikit-lr")
+    title, model, arrays = case
+    given, result = tmp_path / "given.npz", tmp_path / "result.npy"
+    np.savez(given, **arrays)
+    command = [python, Path(__file__).with_name("scikit_lr_peer.py"), given, result]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as peer:
+
+        def predict(request=""):
+            print(request, file=peer.stdin, flush=True)
+            assert peer.stdout.readline() == "\n"
+
+        predict("save")
+        timed(title, "scikit-lr", predict)
+    # It has no prior and stops early, so close worths may swap.
+    assert kendall_tau(np.load(result), model.predict(arrays["queries"])) > 0.98
