@@ -12,7 +12,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 CORE = Path("src/dyadcore")
-SCALAR = ["_cpu", "concordance", "structure"]
+SCALAR = ["_cpu", "blas", "concordance", "structure"]
 VECTORISED = ["pl", "bilinear", "sgd", "plnet", "local"]
 
 PLATFORM = sysconfig.get_platform()

@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from sklearn.preprocessing import normalize
 
 from dyad import Rankings
 
@@ -43,3 +45,10 @@ def emotions(folder):
     table = pd.read_csv(Path(folder) / "emotions" / "emotions.csv.gz", index_col="split")
     parts = [table.loc[split].to_numpy() for split in ("train", "test")]
     return [(part[:, :-6], part[:, -6:].astype(int)) for part in parts]
+
+
+def images(folder):
+    """Return Caltech images' visual-word counts, rooted, normalised, centred and normalised."""
+    table = pd.read_csv(Path(folder) / "images" / "caltech10_surf.csv.gz")
+    X = normalize(np.sqrt(table.iloc[:, 3:].to_numpy(np.float32)))
+    return normalize(X - X.mean(axis=0)), table["label"].to_numpy()

@@ -90,7 +90,7 @@ def test_sgd_equals_a_step_by_step_loop(seed, shape):
     X = np.column_stack([X, np.ones(len(X))])
     columns, beta = np.zeros((shape["c"] or rankings.n_items, X.shape[1])), np.zeros(shape["d"])
     features = lists.features if shape["d"] else np.empty((0, 0))
-    assert (
-        sgd.descend(lists, True, X, rankings.items, features, columns, beta, rate, decay, 5) == 12
-    )
+    assert sgd.descend(
+        lists, True, X, rankings.items, features, columns, beta, rate, decay, 5, -np.inf
+    ) == (12, 12)
     assert_allclose(np.append(columns.T, beta), w, atol=1e-12)

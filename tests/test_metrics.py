@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.metrics import make_scorer, ndcg_score
+from sklearn.metrics import average_precision_score, make_scorer, ndcg_score
 from sklearn.model_selection import cross_val_score
 
 from dyad import BilinPL, Rankings, metrics
@@ -115,3 +115,17 @@ BAD = {
 def test_errors(message):
     with pytest.raises(ValueError, match=message):
         BAD[message]()
+
+
+@given(plain.seeds, st.integers(2, 6), st.integers(1, 7))
+def test_retrieval_metrics(seed, n_items, k):
+    scores, u = tied_case(seed, n_items)
+    orders = [list(p) for p in permutations(range(n_items)) if np.all(np.diff(u[list(p)]) <= 0)]
+    relevant = scores > 0
+    calibrated = Rankings.from_multilabel([relevant]), [[*u, 9]]
+    for truth, utilities in (Rankings.from_scores([scores]), [u]), ([4 - scores], [u]), calibrated:
+        expected = np.mean([relevant[order[:k]].mean() for order in orders])
+        assert metrics.precision(truth, utilities=utilities, k=k) == pytest.approx(expected)
+        assert metrics.mean_average_precision(truth, utilities=utilities) == pytest.approx(
+            average_precision_score(relevant, u)
+        )

@@ -16,7 +16,9 @@ def test_models_give_a_ranking_and_a_set(model):
     rankings = Rankings.from_multilabel(Y, contexts=X, items=ITEMS)
     ranks, relevant = model.fit(rankings[:400]).predict_multilabel(X[400:])
     # The tie rule draws the relevant labels together, which two item features cannot afford.
-    assert f1_score(Y[400:], relevant, average="micro") > (0.8 if isinstance(model, BilinPL) else 0.9)
+    assert f1_score(Y[400:], relevant, average="micro") > (
+        0.8 if isinstance(model, BilinPL) else 0.9
+    )
     assert label_ranking_loss(Y[400:], -ranks) < 0.03
     np.testing.assert_array_equal(relevant, ranks <= relevant.sum(axis=1, keepdims=True))
     np.testing.assert_array_equal(model.predict_multilabel(rankings[400:])[1], relevant)

@@ -8,6 +8,7 @@ from dyad.models.ibpl import IBPL
 from dyad.models.jointpl import JointPL
 from dyad.models.plackett_luce import PlackettLuce
 from dyad.models.plnet import PLNet
+from dyad.models.sidra import SiDRa
 from dyad.rankings import Rankings
 
 __version__ = "0.1.0"
@@ -21,6 +22,7 @@ __all__ = [
     "PLNet",
     "PlackettLuce",
     "Rankings",
+    "SiDRa",
     "baselines",
     "datasets",
     "metrics",

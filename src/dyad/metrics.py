@@ -32,10 +32,19 @@ from dyad.rankings._data import Data, locator
 from dyad.rankings._tables import find_rows, match_rows, own_names
 from dyad.rankings._targets import read_target
 from dyadcore import likelihood
-from dyadcore.lists import Floats, Lists
+from dyadcore.lists import Flags, Floats, Lists, offsets_from
 from dyadcore.parallel import count_threads
 
-__all__ = ["kendall_tau", "log_loss", "ndcg", "regret", "scorer", "spearman"]
+__all__ = [
+    "kendall_tau",
+    "log_loss",
+    "mean_average_precision",
+    "ndcg",
+    "precision",
+    "regret",
+    "scorer",
+    "spearman",
+]
 
 
 def kendall_tau(
@@ -103,14 +112,74 @@ def ndcg(
         gains = np.exp2(gains - top) - np.exp2(-top)
     positions = truth.positions()
     discount = (positions < _cutoff(k)) / np.log2(positions + 2)
-    predicted, order = truth.sorted_by(-u)
-    group = np.arange(len(u)) - positions + predicted.ranks() - 1
-    shared = np.bincount(group, discount, len(u))[group] / predicted.group_sizes()
-    found, ideal = (
-        truth.reduce(np.add, gains[order] * shared),
-        truth.reduce(np.add, gains * discount),
-    )
+    found, ideal = _collected(truth, gains, u, discount), truth.reduce(np.add, gains * discount)
     return _summary(_ratio(found, ideal), truth, average)
+
+
+def precision(
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    k: int = 10,
+    utilities: Any = None,
+    sample_weight: Any = None,
+    average: bool = True,
+) -> Any:
+    """Return the share of relevant items among the k best predicted ones, or all if fewer.
+
+    An item is relevant if its score is positive, where higher scores are better; if it beats the
+    calibration label, where there is one; and otherwise if it beats any item. Predicted ties
+    share their positions evenly.
+    """
+    truth, relevant, u = _read_relevance(y_true, y_pred, utilities, sample_weight)
+    inside = (truth.positions() < _cutoff(k)) * 1.0
+    found = _collected(truth, relevant * 1.0, u, inside)
+    return _summary(_ratio(found, truth.reduce(np.add, inside)), truth, average)
+
+
+def mean_average_precision(
+    y_true: Any,
+    y_pred: Any = None,
+    *,
+    utilities: Any = None,
+    sample_weight: Any = None,
+    average: bool = True,
+) -> Any:
+    """Return the mean, over the relevant items, of the precision at each one's position.
+
+    Relevance is as in `precision`. Predicted ties all take their last position, as in
+    scikit-learn's ``average_precision_score``.
+    """
+    truth, relevant, u = _read_relevance(y_true, y_pred, utilities, sample_weight)
+    return _summary(_average_precision(truth, relevant, u), truth, average)
+
+
+def _read_relevance(*arguments: Any) -> tuple[Lists, Flags, Floats]:
+    data, u = _read(*arguments)
+    truth = data.lists.chunk()
+    if truth.scores is not None and not data.lower_is_better:
+        return truth, truth.scores > 0, u
+    if not data.calibrated:
+        return truth, truth.n_below() > 0, u
+    real, ranks = truth.items < truth.n_items - 1, truth.ranks()
+    relevant = ranks < truth.spread(truth.reduce(np.add, ranks * ~real))
+    return truth.keep(real), relevant[real], u[real]
+
+
+def _average_precision(lists: Lists, relevant: Flags, u: Floats) -> Floats:
+    predicted, order = lists.sorted_by(-u)
+    relevant, starts = relevant[order], lists.spread(lists.offsets[:-1])
+    reach, hits = predicted.ranks() + predicted.group_sizes() - 1, offsets_from(relevant)
+    precisions = (hits[starts + reach] - hits[starts]) / reach
+    return _ratio(lists.reduce(np.add, precisions * relevant), lists.reduce(np.add, relevant))
+
+
+def _collected(truth: Lists, gains: Floats, u: Floats, discount: Floats) -> Floats:
+    """Return Σ gain · the discount of its predicted position, averaged over ties."""
+    predicted, order = truth.sorted_by(-u)
+    group = truth.spread(truth.offsets[:-1]) + predicted.ranks() - 1
+    shared = np.bincount(group, discount, len(u))[group] / predicted.group_sizes()
+    return truth.reduce(np.add, gains[order] * shared)
 
 
 def regret(
@@ -168,6 +237,8 @@ _METRICS: dict[str, tuple[Callable[..., Any], int]] = {
     "kendall_tau": (kendall_tau, 1),
     "spearman": (spearman, 1),
     "ndcg": (ndcg, 1),
+    "precision": (precision, 1),
+    "mean_average_precision": (mean_average_precision, 1),
     "regret": (regret, -1),
     "log_loss": (log_loss, -1),
 }

@@ -11,4 +11,5 @@ def descend(
     rate: float,
     decay: float,
     step: float,
-) -> int: ...
+    least_loss: float,
+) -> tuple[int, int]: ...

@@ -16,8 +16,11 @@ def descend(
     lists, bint efron,
     const double[:, ::1] contexts, const double[:, ::1] items, const double[:, ::1] features,
     double[:, ::1] columns, double[::1] beta, double rate, double decay, double step,
+    double least_loss,
 ):
-    """Take one step for each ranking, in order, and return how many had a finite loss.
+    """Take one step for each ranking, in order, unless its loss is `least_loss` or less.
+
+    Return how many rankings were seen before one without a finite loss, and the steps taken.
 
     `contexts` has a row for each ranking, or for each entry if contexts vary, and includes
     the intercept's column. `columns` is Wᵀ; without `items` it has a row for each label. Step t
@@ -38,9 +41,9 @@ def descend(
     cdef double* projected = g + (1 + PL_SCRATCH) * capacity
     cdef const double* x
     cdef const int32_t* ranked
-    cdef Py_ssize_t i = 0, j, k, first, size, run
+    cdef Py_ssize_t i = 0, taken = 0, j, k, first, size, run
     # The parameters are `shrink` times the arrays, so that decay costs one division a step.
-    cdef double eta, shrink = 1
+    cdef double loss, eta, shrink = 1
 
     with nogil:
         while i < whole.n:
@@ -63,10 +66,14 @@ def descend(
                 dots(&beta[0], &features[first, 0], in_order, size, d, u)
             for k in range(size):
                 u[k] *= shrink
-            if not isfinite(block_loss(&block, u, g, g + capacity)):
+            loss = block_loss(&block, u, g, g + capacity)
+            if not isfinite(loss):
                 break
+            if loss <= least_loss:
+                i += 1
+                continue
 
-            eta = rate / (1 + rate * decay * (step + i))
+            eta = rate / (1 + rate * decay * (step + taken))
             for k in range(size):
                 g[k] *= -eta / shrink
             for j in range(size // run):
@@ -80,10 +87,11 @@ def descend(
             if d:
                 gather(&beta[0], &features[first, 0], in_order, size, d, g)
             shrink /= 1 + eta * decay
+            taken += 1
             i += 1
 
         for k in range(columns.shape[0] * r):
             W[k] *= shrink
         for k in range(d):
             beta[k] *= shrink
-    return i
+    return i, taken

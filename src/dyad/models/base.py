@@ -5,14 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._warnings import IdentifiabilityWarning, warn
@@ -30,6 +30,7 @@ _CELLS = 1 << 22  # utilities held at a time by methods that do not return them 
 
 N_JOBS = [Integral, None]
 VERBOSE = ["verbose", StrOptions({"auto"})]
+THRESHOLD = [Interval(Real, 0, 1, closed="right")]
 TIES = [StrOptions({"efron", "breslow"})]
 
 
@@ -193,11 +194,9 @@ class Ranker(BaseEstimator, ABC):
         for block in self._blocks(X, items):
             if not isinstance(k, Integral) or not 1 <= k <= block.shape[1]:
                 raise ValueError(f"k must be a whole number from 1 to {block.shape[1]}, not {k!r}")
-            best = np.sort(np.argpartition(block, -int(k), axis=1)[:, -int(k) :], axis=1)
-            values = np.take_along_axis(block, best, axis=1)
-            order = np.argsort(-values, axis=1, kind="stable")
-            indices.append(np.take_along_axis(best, order, axis=1))
-            utilities.append(np.take_along_axis(values, order, axis=1))
+            best, values = best_of_rows(block, k)
+            indices.append(best)
+            utilities.append(values)
         return np.concatenate(indices), np.concatenate(utilities)
 
     def utilities(self, rankings: Rankings) -> Floats:
@@ -282,6 +281,14 @@ class PLRanker(Ranker):
         """Return the weighted sum of the rankings' log-probabilities, without the penalty."""
         parts = self._scored_parts(self._read(X, y, sample_weight)[1])
         return -sum(likelihood.loss(*part, self._efron, self._n_threads)[0] for part in parts)
+
+
+def best_of_rows(matrix: Floats, k: int) -> tuple[Ints, Floats]:
+    """Return the columns and values of each row's k largest entries, largest first."""
+    best = np.sort(np.argpartition(matrix, -int(k), axis=1)[:, -int(k) :], axis=1)
+    values = np.take_along_axis(matrix, best, axis=1)
+    order = np.argsort(-values, axis=1, kind="stable")
+    return np.take_along_axis(best, order, axis=1), np.take_along_axis(values, order, axis=1)
 
 
 def _ranks(utilities: Floats) -> Ints:

@@ -42,6 +42,11 @@ class BilinPL(_MatrixRanker):
         The most iterations, or epochs for "sgd".
     learning_rate : float or "auto"
         SGD's first rate, on the features that the penalty sees.
+    selective : bool
+        Whether SGD passes over the rankings that the model is already sure of (uncertainty
+        sampling). That saves updates on pairs, but leaves the probabilities uncalibrated.
+    threshold : float
+        With `selective`, a ranking is learnt from if its probability is below this.
     random_state : int, RandomState or None
         The order in which SGD visits the rankings.
     n_jobs : int, optional
@@ -60,6 +65,8 @@ class BilinPL(_MatrixRanker):
     alpha_ : float
         The penalty that was used.
     n_iter_ : int
+    n_draws_, n_updates_ : int
+        The rankings that SGD looked at, and those that it learnt from.
     n_items_, item_names_ : int and (K,) array
         The training items: by default, the columns of a prediction.
     n_features_in_, feature_names_in_, item_feature_names_, dyad_feature_names_

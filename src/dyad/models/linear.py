@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from dyad._progress import Progress
 from dyad._warnings import IdentifiabilityWarning, warn
-from dyad.models.base import N_JOBS, TIES, VERBOSE, warn_about_labels
+from dyad.models.base import N_JOBS, THRESHOLD, TIES, VERBOSE, warn_about_labels
 from dyad.models.inputs import Dyads, Schema, by_label
 from dyad.models.online import OnlineRanker
 from dyad.optimize import flat, lbfgs, mm, sgd
@@ -55,6 +55,8 @@ class LinearRanker(OnlineRanker):
         "tol": [Interval(Real, 0, None, closed="left"), None],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
+        "selective": ["boolean"],
+        "threshold": THRESHOLD,
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,
         "verbose": VERBOSE,
@@ -71,6 +73,8 @@ class LinearRanker(OnlineRanker):
         tol: float | None = None,
         max_iter: int = 1000,
         learning_rate: float | str = "auto",
+        selective: bool = False,
+        threshold: float = 0.55,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
@@ -83,6 +87,8 @@ class LinearRanker(OnlineRanker):
         self.tol = tol
         self.max_iter = max_iter
         self.learning_rate = learning_rate
+        self.selective = selective
+        self.threshold = threshold
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -130,11 +136,13 @@ class LinearRanker(OnlineRanker):
         return items if items.ndim == 2 else np.empty((len(items), 0))
 
     def _fit(self, dyads: Dyads, schema: Schema) -> None:
+        if self.selective and self.solver != "sgd":
+            raise ValueError("selective=True samples rankings one by one, so it needs solver='sgd'")
         unit = "epochs" if self.solver == "sgd" else "iterations"
         with serial_blas(), Progress(schema.model, self.verbose, unit=unit) as progress:
             objective = self._objective(dyads, schema)
             at_origin = Curvature(objective, objective.origin)
-            alpha, solution = self._solve(objective, at_origin, dyads, schema, progress)
+            alpha, solution, schedule = self._solve(objective, at_origin, dyads, schema, progress)
             point, direction = solution.point, None
             if alpha == 0:
                 if self.solver != "sgd" and not objective.design.has_only_labels:
@@ -167,6 +175,7 @@ class LinearRanker(OnlineRanker):
         steps = int(np.count_nonzero(evidence)) * solution.n_iter
         stream = _Stream(objective.moments, evidence.sum(), steps, at_origin.values.sum())
         self._finish(objective, point, alpha, solution.n_iter, stream)
+        self.n_draws_, self.n_updates_ = schedule.draws, schedule.step
 
     def _solve(
         self,
@@ -175,7 +184,7 @@ class LinearRanker(OnlineRanker):
         dyads: Dyads,
         schema: Schema,
         progress: Progress,
-    ) -> tuple[float, Solution]:
+    ) -> tuple[float, Solution, sgd.Schedule]:
         tol = _DEFAULT_TOL[self.solver] if self.tol is None else self.tol
         rng = check_random_state(self.random_state)
         point, curvature, n_iter = objective.origin, at_origin, 0
@@ -199,21 +208,21 @@ class LinearRanker(OnlineRanker):
             "max_iter": self.max_iter - n_iter,
             "progress": progress,
         }
+        weight = float(dyads.lists.evidence().sum())
+        schedule = self._schedule(at_origin.values.sum() / weight, alpha / weight)
         if self.solver == "lbfgs":
             solution = lbfgs.solve(objective, point, curvature, alpha, **limits)
         elif self.solver == "mm":
             solution = mm.solve(objective, at_origin, alpha, **limits)
         else:
-            weight = float(dyads.lists.evidence().sum())
-            schedule = sgd.Schedule(self._rate(at_origin.values.sum() / weight), alpha / weight)
             solution = sgd.solve(objective, at_origin, alpha, schedule, rng, **limits)
-        return alpha, replace(solution, n_iter=solution.n_iter + n_iter)
+        return alpha, replace(solution, n_iter=solution.n_iter + n_iter), schedule
 
-    def _rate(self, curvature: float, cooling: float = 1.0) -> float:
-        """Return SGD's η₀: by default, half the inverse curvature of an average ranking."""
-        if not isinstance(self.learning_rate, str):
-            return float(self.learning_rate)
-        return 0.5 * cooling / curvature if curvature else 1.0
+    def _schedule(self, curvature: float, decay: float, cooling: float = 1.0) -> sgd.Schedule:
+        """Return SGD's schedule; by default, η₀ is half the inverse curvature of a ranking."""
+        auto = 0.5 * cooling / curvature if curvature else 1.0
+        rate = auto if isinstance(self.learning_rate, str) else float(self.learning_rate)
+        return sgd.Schedule(rate, decay, self.threshold if self.selective else None)
 
     def _finish(
         self, objective: Objective, point: Point, alpha: float, n_iter: int, stream: _Stream
@@ -248,8 +257,8 @@ class LinearRanker(OnlineRanker):
         # It also starts gently, while the scaling rests on a handful of rankings.
         cooling *= min(1.0, ((steps + len(dyads.lists)) / 20) ** 2)
         # The rate must suit this batch as well as the average one.
-        rate = self._rate(max(trace / weight, steepest), cooling)
-        schedule = sgd.Schedule(rate, alpha / weight, steps)
+        schedule = self._schedule(max(trace / weight, steepest), alpha / weight, cooling)
+        schedule.step = steps
         point = sgd.epoch(objective, theta, schedule, check_random_state(self.random_state))
         self._finish(
             objective,
@@ -258,6 +267,8 @@ class LinearRanker(OnlineRanker):
             n_iter + 1,
             _Stream(objective.moments, weight, schedule.step, trace),
         )
+        draws, updates = (0, 0) if before is None else (self.n_draws_, self.n_updates_)
+        self.n_draws_, self.n_updates_ = draws + schedule.draws, updates + schedule.step - steps
 
     def _for_items(self, items: Any) -> Floats:
         """Return W; for labels, its column for each item, or 0 for a new one."""

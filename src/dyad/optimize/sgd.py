@@ -22,7 +22,10 @@ class Schedule:
 
     rate: float
     decay: float
+    # A ranking is learnt from only if its probability is below this; None takes all.
+    threshold: float | None = None
     step: int = 0
+    draws: int = 0
 
 
 def solve(
@@ -46,6 +49,8 @@ def solve(
             schedule.rate, halvings = schedule.rate / 2, halvings + 1
         best = min(best, point, key=lambda candidate: candidate.value(alpha))
         if halvings == _HALVINGS:
+            if schedule.threshold is not None:  # selection does not aim at this minimum
+                return Solution(best, n_iter, True)
             # A rate that is too low stalls too, so ask the curvature how much is left to gain.
             gradient = Whitening(curvature, alpha).gradient(best.gradient(alpha))
             gained = objective.origin.nll - best.value(alpha) + tol * objective.origin.nll
@@ -77,7 +82,7 @@ def epoch(
         features = (
             np.empty((0, 0)) if batch.features is None else batch.features * scaling.dyad_gain
         )
-        done = sgd.descend(
+        done, taken = sgd.descend(
             batch,
             design.efron,
             np.ascontiguousarray(contexts),
@@ -88,8 +93,9 @@ def epoch(
             schedule.rate,
             schedule.decay,
             schedule.step,
+            -np.inf if schedule.threshold is None else -np.log(schedule.threshold),
         )
-        schedule.step += done
+        schedule.step, schedule.draws = schedule.step + taken, schedule.draws + done
         if done < len(drawn):
             raise diverged(schedule.step, schedule.rate)
 

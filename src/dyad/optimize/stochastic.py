@@ -23,9 +23,8 @@ def has_blown_up(nll: float, nll_of_chance: float, n_rankings: int) -> bool:
     return not nll <= _BLOW_UP * nll_of_chance * (1 + 100 / n_rankings)
 
 
-def diverged(step: int, rate: float) -> ValueError:
+def diverged(
+    step: int, rate: float, remedy: str = "lower it, or pass learning_rate='auto'"
+) -> ValueError:
     """Return the error for a rate that is too high."""
-    return ValueError(
-        f"training diverged by step {step} with learning_rate={rate:g}; "
-        "lower it, or pass learning_rate='auto'"
-    )
+    return ValueError(f"training diverged by step {step} with learning_rate={rate:g}; {remedy}")

@@ -156,17 +156,47 @@ def _frame_values(frame: pd.DataFrame, what: str) -> NDArray[Any]:
 def read_table(data: Any, what: str) -> Table:
     """Return a table of finite features."""
     table = data if isinstance(data, Table) else read_numbers(data, what)
-    values = table.values
-    with np.errstate(all="ignore"):
-        suspect = not np.isfinite(values.sum())
-    if suspect and (bad := np.argwhere(~np.isfinite(values))).size:
-        row, column = bad[0]
-        raise ValueError(
-            f"{what}: row {label(table.index, row)}, column {label(table.columns, column)} is "
-            f"{'NaN' if np.isnan(values[row, column]) else 'infinity'}; features must be finite, "
-            "so impute it or drop the row"
+    if (bad := _first_non_finite(table.values.reshape(-1))) is not None:
+        row, column = divmod(bad, table.values.shape[1])
+        _refuse_feature(
+            what, label(table.index, row), label(table.columns, column), table.values[row, column]
         )
     return table
+
+
+def read_sparse(matrix: Any, what: str) -> Table:
+    """Return a table whose values are a checked CSR array of finite floats."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.shape[1]:
+        raise ValueError(f"{what} must be a two-dimensional table of real numbers")
+    values = sparse.csr_array(
+        matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64
+    )
+    try:
+        values.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"{what} is a damaged sparse matrix: {error}") from None
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    if (bad := _first_non_finite(values.data)) is not None:
+        row = np.searchsorted(values.indptr, bad, "right") - 1
+        _refuse_feature(what, show(row), show(values.indices[bad]), values.data[bad])
+    return Table(values)
+
+
+def _first_non_finite(values: Floats) -> int | None:
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()):
+            return None
+    finite = np.isfinite(values)
+    return None if finite.all() else int(np.argmin(finite))
+
+
+def _refuse_feature(what: str, row: str, column: str, value: float) -> None:
+    raise ValueError(
+        f"{what}: row {row}, column {column} is {'NaN' if np.isnan(value) else 'infinity'}; "
+        "features must be finite, so impute it or drop the row"
+    )
 
 
 def read_weights(weights: Any, n: int, names: pd.Index | None, what: str) -> Floats | None:
