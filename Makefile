@@ -28,7 +28,7 @@ bench: $(VENV)/built $(VENV)/bench.txt
 	$(BIN)/python -m pytest bench --benchmark-quiet $(ARGS)
 
 clean:
-	rm -rf $(VENV) build src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx2/*.so
+	rm -rf $(VENV) build src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx*/*.so
 
 $(BIN)/python:
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -1,7 +1,8 @@
 """Build the Cython kernels; everything else is in pyproject.toml.
 
 On x86-64 each vectorised kernel is compiled twice from one source: as ``dyadcore.NAME`` for
-any CPU, and as ``dyadcore._avx2.NAME``. ``dyadcore.kernels`` chooses between them at import.
+any CPU, and as ``dyadcore._avx2.NAME``. The network, whose activations gain from it, also gets an
+AVX-512 build. ``dyadcore.kernels`` chooses at import.
 """
 
 import os
@@ -13,7 +14,7 @@ from setuptools import Extension, setup
 
 CORE = Path("src/dyadcore")
 SCALAR = ["_cpu", "blas", "concordance", "structure"]
-VECTORISED = ["pl", "bilinear", "sgd", "plnet", "local"]
+VECTORISED = ["pl", "bilinear", "sgd", "plnet", "local", "marginals", "smacof"]
 
 PLATFORM = sysconfig.get_platform()
 MSVC = PLATFORM.startswith("win")
@@ -21,8 +22,14 @@ MSVC = PLATFORM.startswith("win")
 TARGET = os.environ.get("ARCHFLAGS") or PLATFORM
 X86_64 = TARGET.endswith(("x86_64", "amd64")) and "arm64" not in TARGET
 
-FLAGS = ["/O2"] if MSVC else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+# -fopenmp-simd honours "omp simd" hints; it links no OpenMP runtime.
+FLAGS = (
+    ["/O2"]
+    if MSVC
+    else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv", "-fopenmp-simd"]
+)
 AVX2_FLAGS = ["/arch:AVX2"] if MSVC else ["-mavx2", "-mfma"]
+AVX512_FLAGS = ["/arch:AVX512"] if MSVC else ["-mfma", "-mavx512f", "-mprefer-vector-width=512"]
 
 
 def extensions(package: str, names: list[str], flags: list[str]) -> list[Extension]:
@@ -54,4 +61,5 @@ def extensions(package: str, names: list[str], flags: list[str]) -> list[Extensi
 modules = extensions("dyadcore", SCALAR + VECTORISED, FLAGS)
 if X86_64:
     modules += extensions("dyadcore._avx2", VECTORISED, FLAGS + AVX2_FLAGS)
+    modules += extensions("dyadcore._avx512", ["plnet"], FLAGS + AVX512_FLAGS)
 setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})

@@ -11,19 +11,20 @@ import json
 import warnings
 from pathlib import Path
 
+import figures
 import numpy as np
 import pandas as pd
 import real_data
 from joblib import Parallel, delayed
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, label_ranking_loss
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, train_test_split
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
-from dyad import IBPL, BilinPL, IdentifiabilityWarning, LinPL, PLNet, Rankings, baselines
+from dyad import IBPL, BilinPL, IdentifiabilityWarning, LinPL, PLNet, Rankings, SiDRa, baselines
 from dyad.datasets import make_dyad_ranking
 from dyad.metrics import kendall_tau
 from dyad.model_selection import delete_labels
@@ -102,7 +103,21 @@ def emotions_cell(folder, method):
     return {"ranking loss": label_ranking_loss(test_Y, scores), **f1}
 
 
-def plan(folder, name):
+def images_cell(folder, sampling, split):
+    X, test_X, y, test_y = train_test_split(
+        *real_data.images(folder), test_size=0.3, random_state=split
+    )
+    # The first model cannot learn, so it is the cosine.
+    cosine = SiDRa(max_steps=1, threshold=1e-9).fit(X, y).score(test_X, test_y)
+    curve = [{"steps": 0, "updates": 0, "map": cosine}]
+    model = SiDRa(max_steps=1500, selective=sampling == "selective", random_state=split)
+    for _ in range(20):
+        score = model.partial_fit(X, y).score(test_X, test_y)
+        curve.append({"steps": model.n_iter_, "updates": model.n_updates_, "map": score})
+    return {"curve": curve}
+
+
+def plan(folder, name, out=None):
     """Return an experiment's function, and each cell's arguments and published figures."""
 
     def published(file):
@@ -115,6 +130,15 @@ def plan(folder, name):
     if name == "table4":
         # The authors' files have no splits for N = 120.
         return ga_tsp_cell, published("2018_table4.csv").query("N <= 90")
+    if name == "images":
+        grid = pd.MultiIndex.from_product(
+            [["selective", "random"], range(5)], names=["sampling", "split"]
+        )
+        return images_cell, grid.to_frame(index=False)
+    if name == "maps":
+        return figures.draw_map, pd.DataFrame(
+            {"name": n, "path": out / f"map-{n}.png"} for n in figures.MAPS
+        )
     if name == "emotions":
         return emotions_cell, pd.DataFrame(
             {"method": ["PLNet", "LinPL", "IB-PL", "one-vs-rest logistic"]}
@@ -128,7 +152,13 @@ def plan(folder, name):
 def remembered(function, folder, out, arguments):
     """Return a cell's result, computing and storing it unless an earlier run did."""
     path = out / (
-        "-".join([function.__name__, *(str(arguments[key]) for key in sorted(arguments))]) + ".json"
+        "-".join(
+            [
+                function.__name__,
+                *(str(arguments[key]) for key in sorted(arguments) if key != "path"),
+            ]
+        )
+        + ".json"
     )
     if not path.exists():
         with warnings.catch_warnings():
@@ -154,33 +184,40 @@ def beside_published(results, row):
     return markdown(ours.map("{:.3f}".format) + theirs.map(" ({:.3f})".format))
 
 
-def plot_curves(results, path):
-    from matplotlib.figure import Figure
-
-    # Okabe and Ito's palette, with markers too, so that colour is never the only cue.
-    colours = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "black")
-    figure = Figure(figsize=(11, 3.6), layout="constrained")
-    for axes, labels in zip(
-        figure.subplots(1, len(CURVE_LABELS), sharey=True), CURVE_LABELS, strict=True
-    ):
-        curves = results[results["labels"] == labels].pivot_table("ours", "size", "method")
-        for method, colour, style in zip(
-            CURVE_METHODS, colours, ("o-", "s-", "^-", "D-", "v-", "x-", ":"), strict=True
-        ):
-            axes.plot(curves[method], style, color=colour, markersize=4, label=method)
-        axes.set(xscale="log", title=f"{labels} labels", xlabel="training rankings")
-        axes.set_xticks(CURVE_SIZES, CURVE_SIZES)
-        axes.minorticks_off()
-        axes.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("Kendall's tau")
-    figure.axes[-1].legend(loc="lower right")
-    figure.savefig(path, dpi=110)
+def report_images(results, path):
+    points = pd.concat(
+        [pd.DataFrame(row.curve).assign(sampling=row.sampling) for row in results.itertuples()]
+    )
+    curves = points.groupby(["sampling", "steps"]).mean()
+    cosine, goal = curves.loc[("random", 0), "map"], curves.loc["random", "map"].iloc[-1]
+    selective = curves.loc["selective"]
+    enough = selective["updates"][selective["map"] >= goal].min()
+    panel = curves.reset_index().pivot_table("map", "updates", "sampling")
+    figures.draw_curves(
+        {"SiDRa on Caltech images": panel}, "updates", "mean average precision", path
+    )
+    return (
+        f"Cosine {cosine:.3f}; random sampling {goal:.3f}; selective sampling "
+        f"{selective['map'].iloc[-1]:.3f}, which passes random sampling by {enough:,.0f} updates. "
+        f"Plotted in {path}"
+    )
 
 
 def report(name, results, out):
     if name == "fig4":
-        plot_curves(results, out / "learning-curves.png")
-        return f"Plotted in {out / 'learning-curves.png'}"
+        panels = {
+            f"{n} labels": part.pivot_table("ours", "size", "method", sort=False)
+            for n, part in results.groupby("labels")
+        }
+        path = out / "learning-curves.png"
+        figures.draw_curves(panels, "training rankings", "Kendall's tau", path, ticks=CURVE_SIZES)
+        return f"Plotted in {path}"
+    if name == "images":
+        return report_images(results, out / "sidra-sampling.png")
+    if name == "maps":
+        return (
+            f"{markdown(results.drop(columns='path').set_index('name').round(3))}\n\nDrawn in {out}"
+        )
     if name == "emotions":
         return markdown(results.set_index("method").map("{:.3f}".format))
     if name == "table4":
@@ -199,9 +236,9 @@ def report(name, results, out):
 
 
 def main(argv=None):
-    names = ["table2", "poster", "table4", "emotions", "fig4"]
+    names = ["table2", "poster", "table4", "emotions", "fig4", "images", "maps"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="the folder with kebi, ga_tsp, emotions, published")
+    parser.add_argument("data", type=Path, help="the folder that docs/accuracy.md describes")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--out", type=Path, default=Path("build/experiments"))
     parser.add_argument("--jobs", type=int, default=-1, help="processes (default: one a core)")
@@ -211,7 +248,7 @@ def main(argv=None):
     args.out.mkdir(parents=True, exist_ok=True)
 
     for name in args.only:
-        function, cells = plan(args.data, name)
+        function, cells = plan(args.data, name, args.out)
         arguments = cells.drop(columns=["tau", "sd"], errors="ignore").to_dict("records")
         jobs = (delayed(remembered)(function, args.data, args.out, own) for own in arguments)
         found = Parallel(args.jobs, batch_size=1, return_as="generator")(jobs)

@@ -43,8 +43,8 @@ def kebi(folder, name):
 def emotions(folder):
     """Return (features, 0/1 labels) of the 391 training songs and of the 202 test songs."""
     table = pd.read_csv(Path(folder) / "emotions" / "emotions.csv.gz", index_col="split")
-    parts = [table.loc[split].to_numpy() for split in ("train", "test")]
-    return [(part[:, :-6], part[:, -6:].astype(int)) for part in parts]
+    parts = [table.loc[split].reset_index(drop=True) for split in ("train", "test")]
+    return [(part.iloc[:, :-6].to_numpy(), part.iloc[:, -6:]) for part in parts]
 
 
 def images(folder):

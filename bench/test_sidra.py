@@ -82,33 +82,38 @@ def test_steps(timed, sized, data, case, contender):
     np.testing.assert_allclose(W, ours, atol=2e-5)
 
 
-def test_whole_fit_beside_its_sgemm_work(timed, note, sized, data):
+@pytest.mark.parametrize("contender", ["dyad", "the block path's flops in sgemm"])
+def test_whole_fit(timed, note, sized, data, contender):
     (X, labels), steps = data, sized(30_000)
-    SiDRa(max_steps=1).fit(X, labels)  # compiling is not timed
     title = f"SiDRa, a default fit of {steps:,} steps"
+    if contender != "dyad":
+        # A step has 5/3 left members on average. Each is multiplied by W, and then into it.
+        rows, W, out = round(10 / 3 * steps), X[:D].copy(), np.empty((D, D), np.float32)
+        blocks = [X[: min(D, rows - start)] for start in range(0, rows, D)]
+        assert timed(
+            title,
+            contender,
+            lambda: [np.matmul(b, W, out=out[: len(b)]) for b in blocks],
+            rounds=1,
+            warm=False,
+        )
+        return
+    SiDRa(max_steps=1).fit(X, labels)  # compiling is not timed
+    tracemalloc.start()
     model = timed(
         title,
-        "dyad",
+        contender,
         lambda: SiDRa(max_steps=steps, random_state=0).fit(X, labels),
         rounds=1,
         warm=False,
     )
-
-    # A step has 5/3 left members on average, and each is multiplied by W and, on an update, into it.
-    rows = round(5 / 3 * (steps + model.n_updates_))
-    left, out = X[:D], np.empty((D, D), np.float32)
-
-    def same_flops():
-        for start in range(0, rows, D):
-            np.matmul(left[: rows - start], model.coef_, out=out[: rows - start])
-
-    timed(title, "the same flops in sgemm", same_flops, rounds=1, warm=False)
-    tracemalloc.start()
-    SiDRa(max_steps=600).fit(X, labels)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    note(f"SiDRa: {(peak - model.coef_.nbytes) / 1e6:.0f} MB at peak beyond the input and W")
-    assert model.n_updates_ > 0
+    note(
+        f"SiDRa: {model.n_updates_:,} updates; "
+        f"{(peak - model.coef_.nbytes) / 1e6:.0f} MB at peak beyond the input and W"
+    )
+    assert model.n_updates_ > 0.9 * steps
 
 
 @pytest.mark.parametrize("density", [0.002, 0.02, 0.2])

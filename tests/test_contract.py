@@ -121,6 +121,13 @@ def test_all_predictions_follow_from_the_utilities(model):
     if hasattr(model, "predict_proba"):
         worths = np.exp(utilities)
         assert_allclose(model.predict_proba(rankings), worths / worths.sum(axis=1, keepdims=True))
+        distribution = model.distribution(rankings)
+        assert_allclose(
+            distribution.top_k_probabilities(1), model.predict_proba(rankings), atol=1e-12
+        )
+        assert distribution.log_prob(rankings).sum() == pytest.approx(
+            model.log_likelihood(rankings)
+        )
         assert model.log_likelihood(rankings) == pytest.approx(-pl_loss(entries, rankings)[0])
 
 

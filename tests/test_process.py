@@ -38,14 +38,13 @@ def test_import_is_light_and_leaves_subnormals_alone():
     assert run(code) == "True set()"
 
 
-def test_kernels_pass_on_the_baseline_instruction_set():
-    assert (
-        run("from dyadcore import kernels; print(kernels.INSTRUCTION_SET)", DYAD_SIMD="baseline")
-        == "baseline"
-    )
-    files = [str(path) for path in Path(__file__).parent.glob("test_*_kernel.py")]
+@pytest.mark.parametrize(("widest", "pattern"), [("baseline", "*"), ("avx2", "plnet")])
+def test_kernels_pass_on_narrower_instruction_sets(widest, pattern):
+    code = "from dyadcore import kernels; print(kernels.instruction_set(kernels.plnet))"
+    assert run(code, DYAD_SIMD=widest) in ("baseline", widest)
+    files = Path(__file__).parent.glob(f"test_{pattern}_kernel.py")
     assert " passed" in run(
-        arguments=["-m", "pytest", "-q", "-p", "no:cacheprovider", *files], DYAD_SIMD="baseline"
+        arguments=["-m", "pytest", "-q", "-p", "no:cacheprovider", *files], DYAD_SIMD=widest
     )
 
 
@@ -81,12 +80,16 @@ def test_ctrl_c_stops_a_fit_and_restores_blas(model):
     assert run(LARGE, code) == "False True"
 
 
-def test_demo_needs_no_home_and_writes_nothing_there(tmp_path):
-    home = tmp_path / "absent"
+@posix_only
+def test_demo_and_sidra_need_no_home_and_no_cache(tmp_path):
+    nowhere = {"HOME": "/dev/null/home", "XDG_CACHE_HOME": "/dev/null/cache"}
+    # Only a notebook's code can be cached by this locator, as if the install were read-only.
+    code = "import dyad; print(dyad.SiDRa(max_steps=9).fit([[1], [2], [3]], [0, 0, 1]).n_iter_)"
+    assert run(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator", **nowhere) == "9"
     lines = run(
-        arguments=["-m", "dyad", "demo"], HOME=str(home), PYTHONDONTWRITEBYTECODE="1"
+        arguments=["-m", "dyad", "demo", "--map", tmp_path / "map.png"], **nowhere
     ).splitlines()
-    assert not home.exists()
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
     for title in "new problems", "new configurations":
         ours, baseline = next(line for line in lines if title in line).split()[-2:]
         assert float(ours) > float(baseline)
@@ -94,8 +97,10 @@ def test_demo_needs_no_home_and_writes_nothing_there(tmp_path):
 
 LAYERS = [
     {"rankings", "_progress", "_warnings"},
-    {"optimize", "metrics", "_loss", "model_selection", "datasets"},
+    {"optimize", "metrics", "_loss", "distribution", "model_selection", "datasets"},
     {"models", "baselines"},
+    {"unfolding"},
+    {"plot"},
     {"__init__"},
     {"cli", "__main__"},
 ]

@@ -1,8 +1,11 @@
 """Plackett-Luce models that learn from rankings of dyads: (context, item) pairs with features."""
 
-from dyad import baselines, datasets, metrics, model_selection
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+from dyad import baselines, datasets, distribution, metrics, model_selection
 from dyad._loss import pl_loss
-from dyad._warnings import IdentifiabilityWarning
+from dyad._warnings import DegenerateMapWarning, IdentifiabilityWarning
 from dyad.models.bilinpl import BilinPL, LinPL
 from dyad.models.ibpl import IBPL
 from dyad.models.jointpl import JointPL
@@ -10,12 +13,16 @@ from dyad.models.plackett_luce import PlackettLuce
 from dyad.models.plnet import PLNet
 from dyad.models.sidra import SiDRa
 from dyad.rankings import Rankings
+from dyad.unfolding.dyadic import DyadicUnfolding, unfold
+from dyad.unfolding.mds import smacof
 
 __version__ = "0.1.0"
 
 __all__ = [
     "IBPL",
     "BilinPL",
+    "DegenerateMapWarning",
+    "DyadicUnfolding",
     "IdentifiabilityWarning",
     "JointPL",
     "LinPL",
@@ -25,7 +32,17 @@ __all__ = [
     "SiDRa",
     "baselines",
     "datasets",
+    "distribution",
     "metrics",
     "model_selection",
     "pl_loss",
+    "smacof",
+    "unfold",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """Import `dyad.plot` on first use, since matplotlib is slow to load."""
+    if name == "plot":
+        return _import_module("dyad.plot")
+    raise AttributeError(f"module 'dyad' has no attribute {name!r}")

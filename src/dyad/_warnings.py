@@ -9,6 +9,10 @@ class IdentifiabilityWarning(UserWarning):
     """The data leave some utilities undetermined, or push them to infinity."""
 
 
+class DegenerateMapWarning(UserWarning):
+    """A map, or its start, has collapsed so far that it shows little."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the first frame outside this package."""
     frame: FrameType | None = sys._getframe()

@@ -264,19 +264,25 @@ class _Scorer:
     options: dict[str, Any]
 
     def __call__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        while not hasattr(model, "_read"):
-            if hasattr(model, "best_estimator_"):
-                model = model.best_estimator_
-            elif hasattr(model, "steps"):
-                X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
-            else:
-                raise TypeError(f"{type(model).__name__} is no fitted ranker of this package")
+        model, X = _unwrap(model, X)
+        if not hasattr(model, "_read"):
+            raise TypeError(f"{type(model).__name__} is no ranker of this package")
         data, dyads = model._read(X, y, sample_weight)
         metric, sign = _METRICS[self.name]
         options = self.options
         if metric is log_loss:
             options = {"ties": getattr(model, "ties", "efron"), **options}
         return sign * metric(Rankings._wrap(data), utilities=model._entries(dyads), **options)
+
+
+def _unwrap(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return the model inside any searches and pipelines, and X as it arrives there."""
+    while hasattr(model, "best_estimator_") or hasattr(model, "steps"):
+        if hasattr(model, "steps"):
+            X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+        else:
+            model = model.best_estimator_
+    return model, X
 
 
 def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple[Data, Floats]:

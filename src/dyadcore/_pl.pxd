@@ -124,7 +124,7 @@ cdef inline void shift_groups(
     const Block* block, const double* u, double* shifted, double* drop
 ) noexcept nogil:
     cdef Py_ssize_t i, k, start, stop
-    cdef double top, below
+    cdef double top, below = 0
     for i in range(block.n):
         stop = entry_at(block, i + 1)
         if stop > entry_at(block, i):

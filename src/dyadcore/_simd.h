@@ -10,7 +10,9 @@
 #if defined(__GNUC__)
 #define DYAD_INLINE static inline __attribute__((always_inline))
 #define DYAD_PREFETCH(address) __builtin_prefetch(address, 0, 2)
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+#define DYAD_VECTOR __attribute__((vector_size(64)))
+#elif defined(__AVX2__)
 #define DYAD_VECTOR __attribute__((vector_size(32)))
 #else
 #define DYAD_VECTOR __attribute__((vector_size(16)))

@@ -1,34 +1,37 @@
-"""The vectorised kernels, in the best build that this processor runs.
+"""The vectorised kernels, each in the best build that this processor runs.
 
-``DYAD_SIMD=baseline`` in the environment forces the build that runs everywhere.
+``DYAD_SIMD=baseline`` or ``DYAD_SIMD=avx2`` in the environment rules out the wider builds.
 """
 
 import os
 from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from dyadcore._cpu import has_avx2
+from dyadcore._cpu import level
 
-__all__ = ["INSTRUCTION_SET", "bilinear", "local", "pl", "plnet", "sgd"]
+__all__ = ["bilinear", "local", "marginals", "pl", "plnet", "sgd", "smacof"]
 
-
-def _choose() -> str:
-    wanted = os.environ.get("DYAD_SIMD") or "auto"
-    if wanted not in ("auto", "baseline"):
-        raise ValueError(f"DYAD_SIMD is {wanted!r}; set it to 'auto' or 'baseline'")
-    if wanted == "auto" and has_avx2() and find_spec("dyadcore._avx2.pl"):
-        return "avx2"
-    return "baseline"
+_PACKAGES = {"baseline": "dyadcore", "avx2": "dyadcore._avx2", "avx512": "dyadcore._avx512"}
 
 
-INSTRUCTION_SET = _choose()
+def _load(name: str) -> ModuleType:
+    sets = list(_PACKAGES)
+    widest = os.environ.get("DYAD_SIMD") or sets[-1]
+    if widest not in sets:
+        raise ValueError(f"DYAD_SIMD is {widest!r}; set it to one of {sets}")
+    usable = sets[: 1 + min(level(), sets.index(widest))]
+    builds = [f"{_PACKAGES[own]}.{name}" for own in usable]
+    return import_module(next((build for build in builds[::-1] if find_spec(build)), builds[0]))
 
-if TYPE_CHECKING or INSTRUCTION_SET == "baseline":
-    from dyadcore import bilinear, local, pl, plnet, sgd
+
+def instruction_set(kernel: ModuleType) -> str:
+    """Return the instruction set that a kernel was compiled for."""
+    return next(own for own, package in _PACKAGES.items() if kernel.__package__ == package)
+
+
+if TYPE_CHECKING:
+    from dyadcore import bilinear, local, marginals, pl, plnet, sgd, smacof
 else:
-    bilinear = import_module("dyadcore._avx2.bilinear")
-    pl = import_module("dyadcore._avx2.pl")
-    plnet = import_module("dyadcore._avx2.plnet")
-    local = import_module("dyadcore._avx2.local")
-    sgd = import_module("dyadcore._avx2.sgd")
+    globals().update({name: _load(name) for name in __all__})

@@ -9,7 +9,7 @@ from dyadcore.parallel import ordered_map, run_all
 
 _ENTRIES_PER_TASK = 1 << 17
 _LOCAL_ENTRIES_PER_TASK = 1 << 13
-_LOCAL_TOL = 1e-5  # on an MM step, in utility
+_LOCAL_TOL = 1e-6  # on an MM step, in utility
 
 
 def loss(lists: Lists, utilities: Floats, efron: bool, n_threads: int) -> tuple[float, Floats]:
@@ -21,6 +21,13 @@ def loss(lists: Lists, utilities: Floats, efron: bool, n_threads: int) -> tuple[
         return pl.loss(lists.chunk(span), utilities[entries], gradient[entries], efron)
 
     return sum(ordered_map(part, lists.spans(_ENTRIES_PER_TASK), n_threads)), gradient
+
+
+def losses(chunk: Lists, utilities: Floats, efron: bool) -> Floats:
+    """Return each ranking's NLL, without its weight."""
+    result = np.empty(len(chunk))
+    pl.losses(chunk, utilities, result, efron)
+    return result
 
 
 def kendall(lists: Lists, utilities: Floats, n_threads: int) -> Floats:

@@ -18,6 +18,18 @@ def loss(lists, const floating[::1] utilities, floating[::1] gradient, bint efro
     return _sweep[floating](lists, utilities, None, gradient, efron, False)
 
 
+def losses(lists, const double[::1] utilities, double[::1] out, bint efron):
+    """Write each ranking's NLL, without its weight."""
+    cdef Block block, whole = make_block(lists.offsets, lists.tied, None, efron)
+    cdef Py_ssize_t i, capacity = max(1, longest_ranking(&whole))
+    cdef double[::1] scratch = np.empty((1 + PL_SCRATCH) * capacity)
+    with nogil:
+        for i in range(whole.n):
+            block = sub_block(&whole, i, i + 1)
+            out[i] = block_loss(&block, &utilities[0] + entry_at(&whole, i), &scratch[0],
+                                &scratch[capacity])
+
+
 def hessian_product(
     lists, const floating[::1] utilities, const double[::1] direction, floating[::1] out,
     bint efron,

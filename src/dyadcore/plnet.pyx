@@ -25,7 +25,7 @@ cdef extern from "_sync.h" nogil:
 
 
 cdef enum:
-    BLOCK_ENTRIES = 384  # the activations of a block stay in the second-level cache
+    BLOCK_ENTRIES = 120  # few enough to stay in cache, and for BLAS to multiply without packing
     FEWEST_BLAS_ROWS = 4
 
 

@@ -3,15 +3,17 @@
 import argparse
 import time
 import warnings
+from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dyad import BilinPL, IdentifiabilityWarning, Rankings
+from dyad import BilinPL, IdentifiabilityWarning, Rankings, unfold
 from dyad.baselines import AverageRanks
 from dyad.datasets import load_ga_tsp
 from dyad.model_selection import k_fold
-from dyadcore.kernels import INSTRUCTION_SET
+from dyadcore.kernels import bilinear, instruction_set
 
 _FOLDS = 5
 _TOP = 5
@@ -23,6 +25,13 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("demo", help=summary, description=summary.capitalize() + ".")
     parser.add_argument(
         "--problem", default="tsp080", help="the problem to recommend for (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--map",
+        type=Path,
+        default=Path("dyad-demo-map.png"),
+        metavar="FILE",
+        help="where to write the map: a PNG, SVG or PDF file (default: %(default)s)",
     )
     parser.set_defaults(run=_run)
 
@@ -46,7 +55,7 @@ def _run(args: argparse.Namespace) -> None:
     ):
         ours, baseline = _cross_validate(rankings, hold_out)
         print(f"  {title:<22}{ours:>9.3f}{baseline:>16.3f}")
-    _recommend(rankings, args.problem)
+    _draw_map(_recommend(rankings, args.problem), rankings, args.problem, args.map)
 
 
 def _cross_validate(rankings: Rankings, hold_out: str) -> Any:
@@ -60,7 +69,7 @@ def _cross_validate(rankings: Rankings, hold_out: str) -> Any:
         )
 
 
-def _recommend(rankings: Rankings, problem: str) -> None:
+def _recommend(rankings: Rankings, problem: str) -> BilinPL:
     chosen = np.asarray(rankings.names == problem)
     train, test = rankings[~chosen], rankings[chosen]
     start = time.perf_counter()
@@ -73,4 +82,29 @@ def _recommend(rankings: Rankings, problem: str) -> None:
         name = model.item_names_[item]
         rank, length = measured.loc[name, ["rank", "score"]]
         print(f"  {name:<25}{first[item]:>8.3f}{rank:>11.0f}{length:>13.1f}")
-    print(f"\nThe fit took {1000 * seconds:.0f} ms on the {INSTRUCTION_SET} kernels.")
+    print(f"\nThe fit took {1000 * seconds:.0f} ms on the {instruction_set(bilinear)} kernels.")
+    return model
+
+
+def _draw_map(model: BilinPL, rankings: Rankings, problem: str, path: Path) -> None:
+    from matplotlib.figure import Figure  # slow to import, and not needed for --help
+
+    problems, configurations, _ = load_ga_tsp(as_frames=True)
+    figure, picture = Figure(figsize=(9, 5.5), layout="constrained"), BytesIO()
+    ax = figure.subplots()
+    ax.set_title("Problems lie near the genetic algorithms that suit them")
+    unfold(model, rankings, verbose=False).plot(
+        ax,
+        context_color=problems["n_cities"],
+        item_color=configurations["crossover"],
+        focus=problem,
+        max_labels=10,
+    )
+    figure.savefig(picture, format=path.suffix[1:] or "png", dpi=110)
+    try:
+        path.write_bytes(picture.getvalue())
+    except OSError as error:
+        raise ValueError(
+            f"cannot write {path}: {error.strerror}; pass --map another file"
+        ) from None
+    print(f"The map is in {path}.")

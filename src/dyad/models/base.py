@@ -16,6 +16,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._warnings import IdentifiabilityWarning, warn
+from dyad.distribution import Distribution
 from dyad.metrics import _weighted_mean
 from dyad.models.inputs import Dyads, Schema, read_data, warn_unseen, with_cube
 from dyad.rankings import Rankings
@@ -101,6 +102,7 @@ class Ranker(BaseEstimator, ABC):
         self._was_float32 = (
             common_dtype(dyads.contexts, dyads.table, dyads.lists.features) == np.float32
         )
+        self._contextual = not dyads.lists.varying
         self.n_items_ = schema.n_items
         self.item_names_ = np.asarray(schema.labels())
         self.n_features_in_ = 0 if data.contexts is None else data.contexts.values.shape[1]
@@ -160,6 +162,21 @@ class Ranker(BaseEstimator, ABC):
         step = max(1, len(contexts) if whole else _CELLS // max(1, len(candidates)))
         for start in range(0, max(1, len(contexts)), step):
             yield self._matrix(contexts[start : start + step], candidates)
+
+    def _describe_items(self, X: Any, items: Any) -> tuple[Any, Any]:
+        """Return the features and the names of a prediction's columns, each if it is known."""
+        schema, own = self._schema, X._data if isinstance(X, Rankings) and items is None else None
+        features = None
+        if schema.items is not None:
+            features = schema.candidates(items) if own is None else schema.items_of(own)
+        if items is None:
+            return features, schema.item_names if own is None else own.item_names
+        if count_axes(items) == 2:
+            return features, items.index if hasattr(items, "iloc") else None
+        by_position = (
+            np.asarray(items).dtype.kind in "iu" and self.item_names_.dtype.kind not in "iuf"
+        )
+        return features, self.item_names_[np.asarray(items)] if by_position else items
 
     def _listed_utilities(self, X: Any, items: Any) -> Floats:
         if items is not None:
@@ -260,6 +277,10 @@ class PLRanker(Ranker):
         """
         utilities = self.decision_function(X, items)
         return softmax(utilities, axis=1) if utilities.size else utilities
+
+    def distribution(self, X: Any = None, items: Any = None) -> Distribution:
+        """Return each context's distribution over rankings; the arguments are as in `predict`."""
+        return Distribution(self.decision_function(X, items), "efron" if self._efron else "breslow")
 
     def predict_multilabel(self, X: Any = None) -> tuple[Ints, Flags]:
         """Return the labels' ranks, and which of them are relevant (section 8.3).

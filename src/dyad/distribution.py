@@ -1,0 +1,191 @@
+"""The Plackett-Luce distribution over rankings, given the items' utilities.
+
+Each function takes utilities `u` of shape (K,), or (n, K) for n contexts, and its result has the
+same leading axis. Items of utility −inf come last, in random order. ``model.distribution(X)``
+gives the same functions as methods.
+"""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+from sklearn.utils import check_random_state
+
+from dyad._loss import is_efron
+from dyad.rankings import Rankings
+from dyadcore import likelihood
+from dyadcore.kernels import marginals
+from dyadcore.lists import Flags, Floats, Ints
+from dyadcore.memory import require_memory
+from dyadcore.parallel import count_threads, run_all
+
+__all__ = [
+    "Distribution",
+    "log_prob",
+    "pairwise_probabilities",
+    "partial_order",
+    "rank_marginals",
+    "sample",
+    "top_k_probabilities",
+]
+
+_HOPELESS = 800.0  # a gap in utility at which the lower item's chance underflows to 0
+_ITEMS_PER_TASK = 256
+
+
+def log_prob(u: Any, orderings: Any, *, ties: str = "efron") -> Any:
+    """Return the log-probability of each ranking, without its weight.
+
+    Parameters
+    ----------
+    u : (K,) or (n, K) array
+        One context for all rankings, or one for each.
+    orderings : Rankings, a list of orderings, or one ordering
+        Item indices, best first, as `sample` gives them. They may leave items out (eq. 9).
+    ties : {"efron", "breslow"}
+    """
+    U, _ = _read(u)
+    single = False
+    if not isinstance(orderings, Rankings):
+        orderings = orderings if isinstance(orderings, np.ndarray) else list(orderings)
+        single = any(np.isscalar(entry) for entry in orderings)
+        orderings = Rankings.from_orderings([orderings] if single else orderings, U.shape[1])
+    if single and len(U) != 1:
+        orderings, single = orderings[np.zeros(len(U), np.int64)], False
+    lists = orderings._data.lists.chunk()
+    if lists.varying or lists.n_items != U.shape[1] or len(U) not in (1, len(lists)):
+        raise ValueError(
+            f"u has shape {np.shape(u)}, which does not fit {len(lists)} rankings of "
+            f"{lists.n_items} items with one context each"
+        )
+    entries = np.broadcast_to(U, (len(lists), U.shape[1]))[lists.cells()]
+    result = -likelihood.losses(lists, entries, is_efron(ties))
+    return float(result[0]) if single else result
+
+
+def sample(u: Any, size: int | None = None, *, random_state: Any = None) -> Ints:
+    """Draw orderings: item indices, best first. With `size`, their shape is (size, *u.shape)."""
+    U, batch = _read(u)
+    if size is not None and (not isinstance(size, Integral) or size < 0):
+        raise ValueError(f"size must be a whole number of 0 or more, not {size!r}")
+    shape = U.shape if size is None else (size, *U.shape)
+    require_memory(24.0 * np.prod(shape, dtype=float), "the sample", "draw it in parts")
+    # Sorting utilities plus Gumbel noise is the vase model in one step.
+    noise = check_random_state(random_state).gumbel(size=shape)
+    orderings = np.argsort(U.max(axis=1, keepdims=True) - U - noise, axis=-1)
+    return orderings if batch else orderings[..., 0, :]
+
+
+def pairwise_probabilities(u: Any) -> Floats:
+    """Return P[i, j], the probability that item i comes before item j (eq. 8); P[i, i] is ½."""
+    U, batch = _read(u)
+    require_memory(8.0 * U.size * U.shape[1], "the pairwise probabilities", "pass fewer contexts")
+    gaps = U[:, :, None] - U[:, None, :]
+    expit(gaps, out=gaps)
+    return gaps if batch else gaps[0]
+
+
+def partial_order(u: Any, threshold: float = 0.75) -> Flags:
+    """Return O[i, j]: whether i comes before j with a probability above `threshold`.
+
+    Where neither O[i, j] nor O[j, i] holds, the model abstains. The relation is transitive.
+    """
+    if not isinstance(threshold, Real) or not 0.5 <= threshold <= 1:
+        raise ValueError(f"threshold must be from 0.5 to 1, not {threshold!r}")
+    return pairwise_probabilities(u) > threshold
+
+
+def rank_marginals(u: Any, *, n_positions: int | None = None, n_jobs: int | None = None) -> Floats:
+    """Return M[item, position], the probability of each item at each position (eq. 38).
+
+    It is exact to about 1e-13, and takes polynomial time. `n_positions` keeps only the first
+    positions, which costs less.
+    """
+    U, batch = _read(u)
+    n, n_items = U.shape
+    k = n_items if n_positions is None else _position(n_positions, n_items, "n_positions")
+    require_memory(8.0 * (n + 4) * n_items * k, "the rank marginals", "ask for fewer n_positions")
+    result, step = np.empty((n, n_items, k)), max(1, _ITEMS_PER_TASK // n_items)
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + step)
+        order = np.argsort(-U[rows], axis=1)
+        by_position = np.empty((len(order), k, n_items))
+        marginals.rank_marginals(np.take_along_axis(U[rows], order, axis=1), by_position)
+        result[rows][np.arange(len(order))[:, None], order] = by_position.clip(0, 1).swapaxes(1, 2)
+
+    run_all(fill, range(0, n, step), count_threads(n_jobs))
+    return result if batch else result[0]
+
+
+def top_k_probabilities(u: Any, k: int, *, n_jobs: int | None = None) -> Floats:
+    """Return each item's probability of being among the first k."""
+    U, batch = _read(u)
+    k = _position(k, U.shape[1], "k")
+    blocks = np.array_split(U, 1 + U.size * k // (1 << 22))
+    result = np.concatenate(
+        [rank_marginals(b, n_positions=k, n_jobs=n_jobs).sum(axis=2) for b in blocks]
+    ).clip(0, 1)
+    return result if batch else result[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """The distributions of some contexts: this module's functions, bound to their utilities."""
+
+    utilities: Floats
+    ties: str = "efron"
+
+    def log_prob(self, orderings: Any) -> Any:
+        """Return each ranking's log-probability; see `log_prob`."""
+        return log_prob(self.utilities, orderings, ties=self.ties)
+
+    def sample(self, size: int | None = None, *, random_state: Any = None) -> Ints:
+        """Draw orderings; see `sample`."""
+        return sample(self.utilities, size, random_state=random_state)
+
+    def pairwise_probabilities(self) -> Floats:
+        """Return P[context, i, j] that i comes before j."""
+        return pairwise_probabilities(self.utilities)
+
+    def partial_order(self, threshold: float = 0.75) -> Flags:
+        """Return the preferences that are more probable than `threshold`."""
+        return partial_order(self.utilities, threshold)
+
+    def rank_marginals(
+        self, *, n_positions: int | None = None, n_jobs: int | None = None
+    ) -> Floats:
+        """Return M[context, item, position]."""
+        return rank_marginals(self.utilities, n_positions=n_positions, n_jobs=n_jobs)
+
+    def top_k_probabilities(self, k: int, *, n_jobs: int | None = None) -> Floats:
+        """Return each item's probability of being among the first k."""
+        return top_k_probabilities(self.utilities, k, n_jobs=n_jobs)
+
+
+def _read(u: Any) -> tuple[Floats, bool]:
+    """Return finite (n, K) utilities in float64, and whether they came as a batch."""
+    values = np.asarray(u)
+    if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or not values.shape[-1]:
+        raise ValueError(
+            f"u must be real utilities of shape (K,) or (n, K), "
+            f"not {values.dtype} of shape {values.shape}"
+        )
+    U = np.array(values, np.float64, order="C", ndmin=2)
+    if (bad := np.argwhere(~(np.abs(U) < 1e300) & ~np.isneginf(U))).size:
+        row, item = bad[0]
+        raise ValueError(
+            f"u: row {row}, item {item} is {U[row, item]}; a utility must be finite or −inf"
+        )
+    if (absent := np.isneginf(U)).any():
+        lowest = np.where(absent, 0, U).min(axis=1, keepdims=True)
+        U = np.where(absent, 2 * np.minimum(lowest, 0) - _HOPELESS, U)
+    return U, values.ndim == 2
+
+
+def _position(k: Any, n_items: int, name: str) -> int:
+    if not isinstance(k, Integral) or not 1 <= int(k) <= n_items:
+        raise ValueError(f"{name} must be a whole number from 1 to {n_items}, not {k!r}")
+    return int(k)

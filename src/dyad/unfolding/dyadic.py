@@ -1,0 +1,352 @@
+"""Dyadic unfolding (section 7.2)."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+from sklearn.base import BaseEstimator
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from dyad._warnings import DegenerateMapWarning, warn
+from dyad.metrics import _unwrap, kendall_tau
+from dyad.models.base import N_JOBS, VERBOSE
+from dyad.optimize.scaling import row_blocks
+from dyad.rankings import Rankings
+from dyad.rankings._tables import Table, count_axes, match_rows, read_table
+from dyad.unfolding.dissimilarity import KINDS, Transform
+from dyad.unfolding.majorise import choose_start, majorise
+from dyadcore.lists import Floats
+from dyadcore.memory import require_memory
+from dyadcore.parallel import count_threads, serial_blas
+from dyadcore.stress import Block
+
+_LEAST_TAU = 0.2
+_LEAST_CONTRAST = 0.05  # of a context's distances, as a share of their mean
+_PLACING_STEPS = 300
+
+
+class DyadicUnfolding(BaseEstimator):
+    """A map of contexts and items, on which each context lies near the items that it prefers.
+
+    It minimises a weighted stress (eqs. 37 and 40) by SMACOF. To map a model, use `dyad.unfold`.
+
+    Parameters
+    ----------
+    alpha, beta, gamma : float
+        The weights of the distances among contexts, among items, and between the two. Only their
+        ratios matter. With ``alpha=0``, nothing grows with the square of the contexts.
+    dissimilarity : {"log", "inverse", "rank"}
+        How a worth v = exp(u) becomes a distance: −log v, 1/v, or its rank in the whole matrix.
+        "log" and "rank" are scaled to run from 0 to 1.
+    n_components : int
+    init : "classical", "random" or (contexts + items, n_components) array
+    max_iter : int
+    tol : float
+        The iteration stops when the squared stress falls by less.
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+    verbose : bool or "auto"
+
+    Attributes
+    ----------
+    context_embedding_, item_embedding_ : (n, n_components) and (K, n_components) arrays
+    stress_ : float
+        √(Σ w (δ − d)² / Σ w δ²).
+    n_iter_ : int
+    stress_curve_ : (n_iter_ + 1,) array
+    context_tau_ : (n,) array
+        Kendall's tau between each context's ranking and its distances to the items.
+    utilities_ : (n, K) array
+    context_names_, item_names_ : arrays
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **{
+            name: [Interval(Real, 0, None, closed="left")]
+            for name in ("alpha", "beta", "gamma", "tol")
+        },
+        "dissimilarity": [StrOptions(set(KINDS))],
+        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "init": [StrOptions({"classical", "random"}), "array-like"],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0,
+        beta: float = 0,
+        gamma: float = 1,
+        dissimilarity: str = "log",
+        n_components: int = 2,
+        init: Any = "classical",
+        max_iter: int = 5000,
+        tol: float = 1e-6,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.alpha = alpha
+        self.beta = beta
+        self.gamma = gamma
+        self.dissimilarity = dissimilarity
+        self.n_components = n_components
+        self.init = init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, utilities: Any, contexts: Any = None, items: Any = None) -> Self:
+        """Map an (n, K) matrix of utilities, taken as they are.
+
+        `contexts` and `items` are feature tables, which a positive `alpha` and `beta` need.
+        Their Euclidean distances are divided by the largest, so scale the features first.
+        """
+        self._validate_params()
+        if self.gamma == 0:
+            raise ValueError("gamma is 0, so nothing relates the contexts to the items; raise it")
+        n, n_items = np.shape(utilities) if count_axes(utilities) == 2 else (0, 0)
+        cells = float(n) * n_items + bool(self.alpha) * float(n) ** 2 + bool(self.beta) * n_items**2
+        require_memory(
+            8 * (cells + 30.0 * (n + n_items)),
+            f"unfolding {n:,} contexts by {n_items:,} items",
+            "pass alpha=0, or fit on a sample and place the rest with transform",
+        )
+        table = read_table(utilities, "utilities")
+        U, (n, n_items) = table.values, table.values.shape
+        if not np.ptp(U, axis=1).any():
+            raise ValueError(
+                "the utilities are constant in every row, so there is no preference to map"
+            )
+
+        transform, upper, lower = (
+            Transform.of(self.dissimilarity, U),
+            slice(0, n),
+            slice(n, n + n_items),
+        )
+        blocks, features, reach = [Block(upper, lower, transform(U), self.gamma)], None, 1.0
+        if self.alpha:
+            features = _features(contexts, table.index, n, "contexts", "alpha")
+            delta, reach = _distances(features, "contexts")
+            blocks.append(Block(upper, upper, delta, self.alpha))
+        if self.beta:
+            delta, _ = _distances(
+                _features(items, table.columns, n_items, "items", "beta"), "items"
+            )
+            blocks.append(Block(lower, lower, delta, self.beta))
+        with serial_blas():
+            start = choose_start(
+                self.init, lambda: blocks, n + n_items, self.n_components, self.random_state
+            )
+            result = majorise(
+                blocks,
+                lambda product: self._solve(product[upper], product[lower]),
+                start * blocks[0].delta.max(),
+                max_iter=self.max_iter,
+                tol=self.tol,
+                n_threads=count_threads(self.n_jobs),
+                verbose=self.verbose,
+            )
+
+        self.context_embedding_, self.item_embedding_ = (
+            result.embedding[upper],
+            result.embedding[lower],
+        )
+        self.stress_, self.n_iter_, self.stress_curve_ = (
+            result.stress,
+            result.n_iter,
+            result.stress_curve,
+        )
+        self.utilities_, self._columns = U, table.columns
+        self.context_names_ = np.arange(n) if table.index is None else np.asarray(table.index)
+        self.item_names_ = (
+            np.arange(n_items) if table.columns is None else np.asarray(table.columns)
+        )
+        self._transform, self._features, self._reach, self._normalised = (
+            transform,
+            features,
+            reach,
+            False,
+        )
+        self._judge()
+        return self
+
+    def _solve(self, contexts: Floats, items: Floats) -> Floats:
+        """Apply V⁺. With block-constant weights, V scales each side's deviations from its mean."""
+        n, n_items = len(contexts), len(items)
+        middle, item_middle = contexts.mean(axis=0), items.mean(axis=0)
+        gap = middle / (self.gamma * n_items * (n + n_items))
+        return np.vstack(
+            [
+                (contexts - middle) / (self.alpha * n + self.gamma * n_items) + n_items * gap,
+                (items - item_middle) / (self.beta * n_items + self.gamma * n) - n * gap,
+            ]
+        )
+
+    def _judge(self) -> None:
+        """Measure how well the map keeps the rankings, and warn if it shows little."""
+        self.context_tau_, contrast = self._compare(self.utilities_, self.context_embedding_)
+        if (tau := np.nanmean(self.context_tau_)) < _LEAST_TAU or contrast < _LEAST_CONTRAST:
+            warn(
+                f"the map is degenerate: a context's distances to the items differ by "
+                f"{contrast:.1%} and keep its ranking with tau {tau:.2f}; try more n_components, "
+                "dissimilarity='rank', or removing each row's offset as dyad.unfold does",
+                DegenerateMapWarning,
+            )
+
+    def _compare(self, utilities: Floats, points: Floats) -> tuple[Floats, float]:
+        """Return each row's tau, and the mean coefficient of variation of its distances."""
+        taus, spread, size = [], 0.0, 0.0
+        for rows in row_blocks(utilities):
+            distances = cdist(points[rows], self.item_embedding_)
+            taus.append(
+                kendall_tau(Rankings.from_scores(utilities[rows]), distances, average=False)
+            )
+            spread, size = spread + distances.std(axis=1).sum(), size + distances.mean(axis=1).sum()
+        return np.concatenate(taus), spread / size if size else 0.0
+
+    def score(self, utilities: Any = None, contexts: Any = None) -> float:
+        """Return the mean tau between rankings and distances: of new or the fitted contexts."""
+        check_is_fitted(self)
+        if utilities is None:
+            return float(np.nanmean(self.context_tau_))
+        points = self.transform(utilities, contexts)
+        return float(np.nanmean(self._compare(self._read(utilities).values, points)[0]))
+
+    def _read(self, utilities: Any) -> Table:
+        table = read_table(utilities, "utilities")
+        values = table.like(
+            self._columns, len(self.item_embedding_), "utilities", "DyadicUnfolding"
+        )
+        return replace(table, values=_normalised(values.copy()) if self._normalised else values)
+
+    def transform(self, utilities: Any, contexts: Any = None) -> Floats:
+        """Place new contexts on the fitted map, which stays as it is.
+
+        `utilities` has a column for each mapped item. After `dyad.unfold`, pass the model's
+        `decision_function` as it comes. `contexts` are needed if `alpha` is positive.
+        """
+        check_is_fitted(self)
+        table, anchors = self._read(utilities), self.item_embedding_
+        points = np.empty((len(table), anchors.shape[1]))
+        width, features = len(anchors), None
+        if self._features is not None:
+            given = _features(contexts, table.index, len(table), "contexts", "alpha")
+            features = given.like(
+                self._features.columns,
+                self._features.values.shape[1],
+                "contexts",
+                "DyadicUnfolding",
+            )
+            width += len(self._features)
+        step = max(1, (1 << 19) // width)
+        for start in range(0, len(table), step):
+            rows = slice(start, start + step)
+            ties = [(self.gamma, anchors, self._transform(table.values[rows]))]
+            if features is not None and self._features is not None:
+                delta = cdist(features[rows], self._features.values) / self._reach
+                ties.append((self.alpha, self.context_embedding_, delta))
+            points[rows] = _place(ties)
+        return points
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the map and return the axes; the options are those of `dyad.plot.unfolding`."""
+        from dyad.plot import unfolding  # matplotlib is slow to import
+
+        return unfolding(self, ax, **options)
+
+
+def unfold(model: Any, X: Any, items: Any = None, **options: Any) -> DyadicUnfolding:
+    """Return the fitted `DyadicUnfolding` of a model's utilities for contexts X and `items`.
+
+    The arguments are those of the model's `decision_function`, or of `SiDRa.similarity`. A model
+    that only ever compares items within one context leaves each row's offset free, so each
+    row's log-sum-exp is subtracted first. `options` go to `DyadicUnfolding`.
+    """
+    unfolding = DyadicUnfolding(**options)
+    model, X = _unwrap(model, X)
+    contexts, names = X, getattr(X, "index", None) if hasattr(X, "iloc") else None
+    if isinstance(X, Rankings):
+        contexts, names = X._data.context_rows(), X.names
+    if hasattr(model, "similarity"):
+        U, features, contextual = model.similarity(X, items), X if items is None else items, False
+        item_names = features.index if hasattr(features, "iloc") else None
+    else:
+        U, contextual = model.decision_function(X, items), model._contextual
+        features, item_names = model._describe_items(X, items)
+    table = Table(
+        _normalised(U) if contextual else U,
+        None if item_names is None else pd.Index(item_names),
+        names,
+    )
+    unfolding.fit(table, contexts, features)._normalised = contextual
+    return unfolding
+
+
+def _normalised(utilities: Floats) -> Floats:
+    """Subtract each row's log-sum-exp, in place."""
+    for rows in row_blocks(utilities):
+        utilities[rows] -= logsumexp(utilities[rows], axis=1, keepdims=True)
+    return utilities
+
+
+def _features(given: Any, names: Any, n: int, what: str, weight: str) -> Table:
+    if given is None:
+        raise ValueError(f"{weight} is positive, so the map needs the features of the {what}")
+    table = read_table(given, what)
+    if len(table) != n:
+        raise ValueError(f"{what} has {len(table)} rows, but the utilities have {n} {what}")
+    return table.take(match_rows(table.index, names, what))
+
+
+def _distances(features: Table, what: str) -> tuple[Floats, float]:
+    delta = cdist(features.values, features.values)
+    if not (largest := float(delta.max())):
+        raise ValueError(f"all {what} have the same features, so their distances are all zero")
+    delta /= largest
+    return delta, largest
+
+
+def _place(ties: list[tuple[float, Floats, Floats]]) -> Floats:
+    """Minimise each new point's stress to fixed points: ties are (weight, points, δ).
+
+    A point's stress can have several minima, so it starts both from the linear solution and
+    from beside its favourite item, and keeps the better end.
+    """
+    _, items, delta = ties[0]
+    centre, total = items.mean(axis=0), sum(weight * len(fixed) for weight, fixed, _ in ties)
+    pull = sum(weight * fixed.sum(axis=0) for weight, fixed, _ in ties)
+    # |x − y|² = δ² is linear in x, once its mean over the items is subtracted.
+    excess = ((items - centre) ** 2).sum(axis=1) - delta**2
+    linear = (
+        centre
+        + (excess - excess.mean(axis=1, keepdims=True)) @ np.linalg.pinv(2 * (items - centre)).T
+    )
+    blocks = [Block(slice(0), slice(1), own, weight) for weight, _, own in ties]
+    ends, stresses = [], []
+    for points in linear, centre + 1.1 * (items[delta.argmin(axis=1)] - centre):
+        for _ in range(_PLACING_STEPS):
+            product = sum(
+                block.sweep(points, tie[1], 1)[1] for block, tie in zip(blocks, ties, strict=True)
+            )
+            before, points = points, (pull + product) / total
+            if np.abs(points - before).max() <= 1e-7 * np.ptp(items):
+                break
+        ends.append(points)
+        stresses.append(
+            sum(
+                weight * ((cdist(points, fixed) - own) ** 2).sum(axis=1)
+                for weight, fixed, own in ties
+            )
+        )
+    return np.where(np.less_equal(stresses[0], stresses[1])[:, None], ends[0], ends[1])

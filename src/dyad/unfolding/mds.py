@@ -1,0 +1,185 @@
+"""Metric multidimensional scaling."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from dyad.rankings._tables import count_axes, read_numbers
+from dyad.unfolding.majorise import Scaling, choose_start, majorise
+from dyadcore.lists import Flags, Floats
+from dyadcore.memory import require_memory
+from dyadcore.parallel import count_threads, serial_blas
+from dyadcore.stress import Block
+
+_TILE = 256
+
+
+def smacof(
+    delta: Any,
+    weights: Any = None,
+    init: Any = None,
+    max_iter: int = 1000,
+    tol: float = 1e-6,
+    *,
+    n_components: int | None = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    verbose: bool | str = "auto",
+) -> Scaling:
+    """Place points so that their distances match dissimilarities: minimise Σ w (δ − d)² (eq. 39).
+
+    Parameters
+    ----------
+    delta : (n, n) array
+        Symmetric and not negative, with 0 on the diagonal. NaN is missing.
+    weights : (n, n) array, optional
+        Symmetric and not negative. The pairs with weight must link all points.
+    init : "classical", "random" or (n, n_components) array
+        By default classical scaling, with the mean dissimilarity for pairs without weight.
+    max_iter : int
+    tol : float
+        The iteration stops when the squared stress falls by less.
+    n_components : int, optional
+        By default 2, or the width of `init`.
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+        Threads; by default, all cores. The result does not depend on it.
+    verbose : bool or "auto"
+
+    Returns
+    -------
+    result
+        With `embedding`, `stress`, `n_iter` and `stress_curve`.
+    """
+    if n_components is None:
+        n_components = np.shape(init)[1] if count_axes(init) == 2 else 2
+    for name, value in ("max_iter", max_iter), ("n_components", n_components):
+        if not isinstance(value, Integral) or value < 1:
+            raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}")
+    if not isinstance(tol, Real) or not tol >= 0:
+        raise ValueError(f"tol must be 0 or more, not {tol!r}")
+    delta, weights = _read(delta, weights)
+    n = len(delta)
+    block = Block(slice(0, n), slice(0, n), delta, weights=weights)
+
+    def filled() -> list[Block]:
+        if weights is None:
+            return [block]
+        gaps = np.where(weights > 0, delta, np.vdot(weights, delta) / weights.sum())
+        np.fill_diagonal(gaps, 0)
+        return [replace(block, delta=gaps)]
+
+    solve = (lambda product: product / n) if weights is None else _inverse_laplacian(weights)
+    with serial_blas():
+        start = choose_start(init, filled, n, n_components, random_state) * delta.max()
+        return majorise(
+            [block],
+            solve,
+            start,
+            max_iter=max_iter,
+            tol=tol,
+            n_threads=count_threads(n_jobs),
+            verbose=verbose,
+        )
+
+
+def _read(delta: Any, weights: Any) -> tuple[Floats, Floats | None]:
+    """Return checked float64 matrices, with weight and dissimilarity 0 for a missing pair."""
+    if len(shape := tuple(getattr(delta, "shape", []))) == 2:
+        copies = 1 if weights is None else 5
+        require_memory(
+            8.0 * copies * shape[0] * shape[1], f"SMACOF on {shape[0]:,} points", "use fewer"
+        )
+    values, has_gaps = _square(delta, "delta")
+    if (bad := np.flatnonzero(values.diagonal() > 1e-6 * np.fmax.reduce(values, axis=None))).size:
+        raise ValueError(
+            f"delta: row {bad[0]}, column {bad[0]} is not 0; "
+            "turn similarities into dissimilarities first"
+        )
+    if weights is not None or has_gaps:
+        weights, has_nan = (
+            (np.ones_like(values), False) if weights is None else _square(weights, "weights")
+        )
+        if weights.shape != values.shape or has_nan:
+            raise ValueError(f"weights must have delta's shape, {values.shape}, and no NaN")
+        weights = np.where(np.isnan(values), 0, weights)
+        np.fill_diagonal(weights, 0)
+        values = np.where(weights > 0, values, 0)
+        _require_links(weights > 0)
+        weights /= weights.max()
+    if not 1e-100 < (largest := values.max()) < 1e100:
+        raise ValueError(
+            f"the largest dissimilarity is {largest:g}; rescale them"
+            if largest
+            else "all dissimilarities are zero, so there is nothing to map"
+        )
+    return values, weights
+
+
+def _square(matrix: Any, what: str) -> tuple[Floats, bool]:
+    """Return a symmetric matrix without negative or infinite entries, and whether it has NaN."""
+    values = read_numbers(matrix, what).values.astype(np.float64, copy=False)
+    n = len(values)
+    if values.shape != (n, n) or n < 2:
+        raise ValueError(
+            f"{what} must be square, for two points or more, but has shape {values.shape}"
+        )
+    low, high = values.min(), values.max()
+    if has_nan := bool(np.isnan(low)):
+        low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    if low < 0 or high == np.inf:
+        row, column = np.argwhere((values < 0) | (values == np.inf))[0]
+        raise ValueError(
+            f"{what}: row {row}, column {column} is {values[row, column]}; "
+            "it must be finite and not negative"
+        )
+    for i in range(0, n, _TILE):
+        for j in range(i, n, _TILE):
+            upper, lower = (
+                values[i : i + _TILE, j : j + _TILE],
+                values[j : j + _TILE, i : i + _TILE].T,
+            )
+            if np.abs(upper - lower).max() <= 1e-7 * high:
+                continue
+            if (
+                bad := np.argwhere(
+                    ~np.isclose(upper, lower, 0, 1e-7 * np.nan_to_num(high), equal_nan=True)
+                )
+            ).size:
+                row, column = bad[0] + (i, j)
+                raise ValueError(
+                    f"{what} is asymmetric: row {row}, column {column} is {values[row, column]}, "
+                    f"but its mirror is {values[column, row]}; average it with its transpose"
+                )
+    return values, has_nan
+
+
+def _require_links(linked: Flags) -> None:
+    reached = frontier = np.arange(len(linked)) == 0
+    while frontier.any():
+        frontier = linked[frontier].any(axis=0) & ~reached
+        reached = reached | frontier
+    if not reached.all():
+        raise ValueError(
+            f"no chain of weighted, known dissimilarities links point 0 to point "
+            f"{np.argmin(reached)}, so their distance is arbitrary; map the groups apart"
+        )
+
+
+def _inverse_laplacian(weights: Floats) -> Callable[[Floats], Floats]:
+    """Return V⁺ for centred columns: adding a constant to V removes its one null direction."""
+    V = weights.mean() - weights
+    V[np.diag_indices_from(V)] += weights.sum(axis=1)
+    try:
+        return partial(
+            cho_solve, cho_factor(V.T, overwrite_a=True, check_finite=False), check_finite=False
+        )
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "some points are linked to the rest only by vanishing weights; raise those"
+        ) from None

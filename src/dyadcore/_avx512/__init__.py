@@ -1,0 +1,1 @@
+"""Kernels compiled for AVX-512. Import them through `dyadcore.kernels`."""

@@ -1,0 +1,3 @@
+from dyadcore.lists import Floats
+
+def rank_marginals(utilities: Floats, out: Floats) -> None: ...
