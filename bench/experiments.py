@@ -1,4 +1,4 @@
-"""Rerun the two papers' experiments, and print our results beside the published ones.
+"""Rerun the two papers' experiments, and print our results beside the published ones (in brackets).
 
     python bench/experiments.py DATA_FOLDER [--only table2 poster] [--out build/experiments]
 
@@ -253,7 +253,7 @@ def main(argv=None):
         jobs = (delayed(remembered)(function, args.data, args.out, own) for own in arguments)
         found = Parallel(args.jobs, batch_size=1, return_as="generator")(jobs)
         results = cells.join(pd.DataFrame(tqdm(found, name, len(cells), disable=None), cells.index))
-        print(f"\n## {name}: ours (published)\n\n{report(name, results, args.out)}", flush=True)
+        print(f"\n## {name}\n\n{report(name, results, args.out)}", flush=True)
 
 
 if __name__ == "__main__":

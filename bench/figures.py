@@ -19,7 +19,7 @@ def vowel(folder, ax):
     X, ranks = real_data.kebi(folder, "vowel")
     ranks = pd.DataFrame(ranks).rename(columns=lambda j: f"L{j + 1}")
     test = np.random.default_rng(0).permutation(len(X)) < len(X) // 10
-    fitted = unfold(PLNet(random_state=0).fit(X[~test], ranks[~test]), X)
+    fitted = unfold(PLNet(random_state=0).fit(X[~test], ranks[~test]), X, init="svd")
     fitted.plot(ax, test=test, focus=int(np.argmax(test)), n_ranks=3)
     return fitted
 
@@ -27,7 +27,7 @@ def vowel(folder, ax):
 def emotions(folder, ax):
     (X, Y), (test_X, _) = real_data.emotions(folder)
     model = PLNet(random_state=0).fit(Rankings.from_multilabel(Y, contexts=X))
-    fitted = unfold(model, np.vstack([X, test_X]))
+    fitted = unfold(model, np.vstack([X, test_X]), init="svd")
     fitted.plot(ax, test=np.arange(len(X) + len(test_X)) >= len(X), focus=len(X), n_circles=2)
     return fitted
 
@@ -40,7 +40,7 @@ def ga_tsp(folder, ax):
     )
     test = np.random.default_rng(0).permutation(len(full)) >= 120
     model = BilinPL().fit(delete_labels(full[~test], 1 - 5 / 72, random_state=0))
-    fitted = unfold(model, full, alpha=0.1, beta=0.1, gamma=0.8)
+    fitted = unfold(model, full, alpha=0.1, beta=0.1, gamma=0.8, init="svd")
     colours = {
         "context_color": problems["n_cities"],
         "item_color": configurations["crossover_type"],
@@ -57,7 +57,10 @@ def digits(folder, ax):
     X = normalize(pixels - pixels.mean(axis=0))
     train, test = train_test_split(np.arange(len(X)), test_size=0.3, random_state=0)
     fitted = unfold(
-        SiDRa(random_state=0).fit(X[train], labels[train]), X[test], dissimilarity="rank"
+        SiDRa(random_state=0).fit(X[train], labels[train]),
+        X[test],
+        dissimilarity="rank",
+        init="svd",
     )
     plot.thumbnails(fitted.item_embedding_, pixels[test].reshape(-1, 8, 8), ax, size=16)
     return fitted

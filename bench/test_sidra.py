@@ -82,11 +82,20 @@ def test_steps(timed, sized, data, case, contender):
     np.testing.assert_allclose(W, ours, atol=2e-5)
 
 
-@pytest.mark.parametrize("contender", ["dyad", "the block path's flops in sgemm"])
-def test_whole_fit(timed, note, sized, data, contender):
+@pytest.mark.parametrize(
+    ("case", "contender"),
+    [
+        ("triplets", "dyad"),
+        *(
+            ("all kinds with selection", who)
+            for who in ("dyad", "dyad, in blocks", "its flops in sgemm")
+        ),
+    ],
+)
+def test_whole_fit(timed, note, sized, data, case, contender):
     (X, labels), steps = data, sized(30_000)
-    title = f"SiDRa, a default fit of {steps:,} steps"
-    if contender != "dyad":
+    title = f"SiDRa, a whole fit of {steps:,} steps, {case}"
+    if contender == "its flops in sgemm":
         # A step has 5/3 left members on average. Each is multiplied by W, and then into it.
         rows, W, out = round(10 / 3 * steps), X[:D].copy(), np.empty((D, D), np.float32)
         blocks = [X[: min(D, rows - start)] for start in range(0, rows, D)]
@@ -98,21 +107,15 @@ def test_whole_fit(timed, note, sized, data, contender):
             warm=False,
         )
         return
-    SiDRa(max_steps=1).fit(X, labels)  # compiling is not timed
+    model = SiDRa(max_steps=1, kinds=CASES[case][0], selective=case != "triplets", random_state=0)
+    model.fit(X, labels).set_params(max_steps=steps)  # compiling is not timed
+    # Going on from a fitted W rules out the dual form.
+    fit = model.fit if contender == "dyad" else model.partial_fit
     tracemalloc.start()
-    model = timed(
-        title,
-        contender,
-        lambda: SiDRa(max_steps=steps, random_state=0).fit(X, labels),
-        rounds=1,
-        warm=False,
-    )
-    peak = tracemalloc.get_traced_memory()[1]
+    timed(title, contender, lambda: fit(X, labels), rounds=1, warm=False)
+    extra = tracemalloc.get_traced_memory()[1] - model.coef_.nbytes * (contender == "dyad")
     tracemalloc.stop()
-    note(
-        f"SiDRa: {model.n_updates_:,} updates; "
-        f"{(peak - model.coef_.nbytes) / 1e6:.0f} MB at peak beyond the input and W"
-    )
+    note(f"{contender}, {case}: {model.n_updates_:,} updates; {extra / 1e6:.0f} MB beyond X and W")
     assert model.n_updates_ > 0.9 * steps
 
 

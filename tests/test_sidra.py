@@ -18,7 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dyad import BilinPL, Rankings, SiDRa
 from dyad.optimize.comparisons import KINDS, FromClasses
-from dyadcore.sidra import Counts, Draws, Learner
+from dyadcore.sidra import _BLOCK, _DIRECT, Counts, Draws, DualLearner, Learner
 
 _rng = np.random.default_rng(0)
 LABELS = np.arange(120) % 4
@@ -41,7 +41,7 @@ def test_scikit_learn_checks(estimator, check):
         check(estimator)
 
 
-@pytest.mark.parametrize("path", ["dense", "sparse blocks", "sparse direct"])
+@pytest.mark.parametrize("path", ["dense", "sparse blocks", "sparse direct", "dual"])
 @pytest.mark.parametrize("threshold", [0.52, 2.0])
 @pytest.mark.parametrize("kinds", [*([kind] for kind in KINDS), KINDS], ids=str)
 def test_delayed_updates_equal_a_step_by_step_loop(kinds, threshold, path):
@@ -66,7 +66,9 @@ def test_delayed_updates_equal_a_step_by_step_loop(kinds, threshold, path):
         n_threads=2,
         **options,
     )
-    learner.direct = path == "sparse direct"
+    learner.way = _DIRECT if path == "sparse direct" else _BLOCK
+    if path == "dual":
+        learner = DualLearner(W, samples, counts, 300, unit=1, n_threads=2, **options)
     for block in slice(1), slice(1, 170), slice(170, None):
         learner.learn(Draws(*(members[block] for members in draws)))
     learner.finish()
@@ -90,11 +92,15 @@ def test_draws_are_the_kinds_of_figure_9(seed, kind):
     assert len(np.unique(second)) == 7
 
 
-def test_wide_models_do_not_depend_on_threads_and_equal_the_loop():
-    wide = normalize(np.random.default_rng(0).standard_normal((120, 1100)))
-    alone, together = (quick(max_steps=100, n_jobs=n).fit(wide, LABELS).coef_ for n in (1, 3))
+@pytest.mark.parametrize("dual", [False, True])
+def test_wide_models_do_not_depend_on_threads_and_equal_the_loop(monkeypatch, dual):
+    monkeypatch.setattr(DualLearner, "pays", lambda *_: dual)
+    wide = normalize(np.random.default_rng(0).standard_normal((600, 1100)))
+    alone, together = (
+        quick(max_steps=100, n_jobs=n).fit(wide, np.tile(LABELS, 5)).coef_ for n in (1, 3)
+    )
     assert_array_equal(alone, together)
-    draws = FromClasses(LABELS, KINDS).draw(100, 10, np.random.RandomState(0))
+    draws = FromClasses(np.tile(LABELS, 5), KINDS).draw(100, 10, np.random.RandomState(0))
     assert_allclose(
         alone, stepwise.blas_loop(wide, draws, threshold=0.55, rate=0.1, decay=1e-4)[0], atol=1e-12
     )

@@ -137,6 +137,12 @@ def test_new_contexts_land_where_they_belong(options):
     assert fitted.score(U[50:], X[50:]) > fitted.score() - 0.1
 
 
+def test_the_svd_start_finds_a_true_plane():
+    svd, classical = (DyadicUnfolding(init=init).fit(U) for init in ("svd", "classical"))
+    assert svd.stress_ < 0.5 * classical.stress_
+    assert svd.score() > 0.9
+
+
 def test_large_row_offsets_give_a_degenerate_map():
     with pytest.warns(DegenerateMapWarning, match="degenerate"):
         DyadicUnfolding().fit(U + 100 * X[:, :1])

@@ -74,6 +74,11 @@ def serial_blas() -> Iterator[None]:
                 _BlasLimit.limit.restore_original_limits()
 
 
+def slices(n: int, size: int) -> list[slice]:
+    """Cut range(n) into slices of the given size."""
+    return [slice(start, start + size) for start in range(0, n, size)]
+
+
 def ordered_map(
     function: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int
 ) -> Iterator[Result]:

@@ -4,13 +4,15 @@ For (x₁, x₂) ≻ (x₃, x₄), which has probability P, a step adds η (1 �
 then divides W by 1 + η · decay. Done one by one, each step streams all of W through memory
 twice. So the updates are delayed, exactly: the left members of a block of steps are multiplied by
 W in one GEMM, each product is corrected for the rank-one terms still pending, and another GEMM
-applies those. Very sparse rows are cheaper still when stepped on directly.
+applies those. Two cases have a cheaper way, as exact: very sparse rows are stepped on directly,
+and with few samples W is kept in its dual form, as a list of rank-one terms.
 
 Importing this module imports Numba.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numba
@@ -19,11 +21,14 @@ from scipy import sparse
 
 from dyadcore.blas import multiply
 from dyadcore.lists import Floats, Ints
-from dyadcore.parallel import run_all
+from dyadcore.parallel import run_all, slices
 
 _PANEL = 512  # rows or columns of W in one thread's product
 _RUN = 16  # steps whose corrections are left to the scalar loop
 _SCATTERED = 120  # the cost of touching one weight directly, in multiply-adds of a GEMM
+_PER_TERM = 150  # that of reading one term of the dual form
+_MOST_GRAM_BYTES = 150e6
+_BLOCK, _DIRECT, _DUAL = range(3)
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -105,11 +110,12 @@ def _update(table: Floats, direct: bool, samples: Any, left: int, right: int, si
 
 @_compiled
 def _steps(
+    way: int,
     samples: Any,
-    direct: bool,
     products: Floats,
     pending: Floats,
     gram: Floats,
+    terms: Any,
     first: Ints,
     second: Ints,
     third: Ints,
@@ -123,17 +129,25 @@ def _steps(
 ) -> tuple[float, int, int]:
     """Take a run of steps. W is `shrink` times the arrays, so that decay costs one division.
 
-    If `direct`, both `products` and `pending` are W. Otherwise `first` and `third` number their
-    rows, in rising order. Return `shrink`, the updates so far, and the draws of this run.
+    Return `shrink`, the updates so far, and the draws of this run. The arrays depend on the way:
+
+    _BLOCK   `first` and `third` number the rows of `products` and `pending`, in rising order.
+    _DIRECT  `products` and `pending` are both W.
+    _DUAL    `samples` is the Gram matrix, `products` is scratch space, and `terms` is W.
     """
-    draws = 0
+    draws, direct = 0, way == _DIRECT
     for t in range(len(first)):
         a, b = first[t], third[t]
-        for i in range(0 if direct else a, 0 if direct else b + 1):
-            for j in range(first[0], a):
-                overlap, row, earlier = gram[i, j], products[i], pending[j]
-                for k in range(len(row)):
-                    row[k] += overlap * earlier[k]
+        if way == _BLOCK:
+            for i in range(a, b + 1):
+                for j in range(first[0], a):
+                    overlap, row, earlier = gram[i, j], products[i], pending[j]
+                    for k in range(len(row)):
+                        row[k] += overlap * earlier[k]
+        elif way == _DUAL:
+            a, b = 0, int(a != b)
+            for i in range(b + 1):
+                _expand(products[i], gram, terms, 2 * updates, third[t] if i else first[t])
         for j in range(fourth.shape[1]):
             draws += 1
             better = _utility(products, direct, samples, a, second[t, j])
@@ -142,12 +156,41 @@ def _steps(
             if agreement < threshold:
                 eta = rate / (1 + rate * decay * updates)
                 size = eta * unit * (1 - agreement) / shrink
-                _update(pending, direct, samples, a, second[t, j], size)
-                _update(pending, direct, samples, b, fourth[t, j], -size)
+                if way == _DUAL:
+                    (_, lefts, rights, sizes), k = terms, 2 * updates
+                    lefts[k], rights[k], sizes[k] = first[t], second[t, j], size
+                    lefts[k + 1], rights[k + 1], sizes[k + 1] = third[t], fourth[t, j], -size
+                else:
+                    _update(pending, direct, samples, a, second[t, j], size)
+                    _update(pending, direct, samples, b, fourth[t, j], -size)
                 shrink /= 1 + eta * decay
                 updates += 1
                 break
     return shrink, updates, draws
+
+
+@_compiled
+def _expand(row: Floats, gram: Floats, terms: Any, n_terms: int, left: int) -> None:
+    """Write leftᵀW as a combination of the samples, for W = diagonal · I + Σ size · l rᵀ."""
+    diagonal, lefts, rights, sizes = terms
+    row[:] = 0
+    row[left], overlaps = diagonal, gram[left]
+    for k in range(n_terms):
+        row[rights[k]] += sizes[k] * overlaps[lefts[k]]
+
+
+def _no_terms(count: int, dtype: Any, diagonal: float = 0.0) -> tuple[float, Ints, Ints, Floats]:
+    return diagonal, np.zeros(count, np.uint32), np.zeros(count, np.uint32), np.zeros(count, dtype)
+
+
+def _as_samples(X: Any) -> tuple[Any, ...]:
+    """Return read-only views, so that Numba compiles once for arrays and memory maps alike."""
+    none = np.empty(0, np.int32)
+    arrays = [X.data, X.indices, X.indptr] if sparse.issparse(X) else [X.reshape(-1), none, none]
+    views = tuple(np.asarray(array).view() for array in arrays)
+    for view in views:
+        view.flags.writeable = False
+    return views
 
 
 class Learner:
@@ -171,25 +214,15 @@ class Learner:
     ) -> None:
         self.W, self.X, self.counts, self.n_threads = W, X, counts, n_threads
         self.settings = float(threshold), float(rate), float(unit), float(decay)
-        self.panels = [slice(start, start + _PANEL) for start in range(0, len(W), _PANEL)]
-        self.shrink, self.direct = 1.0, False
-        arrays = [np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32)]
-        if sparse.issparse(X):
-            arrays = [X.data, X.indices, X.indptr]
-            self.direct = bool(_SCATTERED * (X.nnz / X.shape[0]) ** 2 < W.size)
-        else:
-            arrays[0] = X.reshape(-1)
-        # Read-only views, so that Numba compiles once for arrays and memory maps alike.
-        self.samples = tuple(np.asarray(array).view() for array in arrays)
-        for view in self.samples:
-            view.flags.writeable = False
+        self.panels, self.shrink = slices(len(W), _PANEL), 1.0
+        self.samples, self.terms = _as_samples(X), _no_terms(0, W.dtype)
+        very_sparse = sparse.issparse(X) and _SCATTERED * (X.nnz / X.shape[0]) ** 2 < W.size
+        self.way = _DIRECT if very_sparse else _BLOCK
 
     def learn(self, draws: Draws) -> None:
         """Take a block of steps."""
-        if self.direct:
+        if self.way == _DIRECT:
             self._run(self.W, self.W, self.W, draws, slice(None))
-            if self.shrink < 1e-6:
-                self.finish()
             return
         # A triplet's two dyads share one left member, and so one row of the products.
         own_row = draws.first != draws.third
@@ -205,7 +238,7 @@ class Learner:
             multiply(left[rows], left[: rows.stop], gram[rows, : rows.stop], transpose_b=True)
 
         run_all(lambda p: multiply(left, self.W[:, p], products[:, p]), self.panels, self.n_threads)
-        bands = [slice(start, start + 64) for start in range(0, len(left), 64)][::-1]
+        bands = slices(len(left), 64)[::-1]
         run_all(overlaps, bands, self.n_threads if len(self.panels) > 1 else 1)
         numbered = Draws(last - own_row, draws.second, last, draws.fourth)
         for start in range(0, len(last), _RUN):
@@ -219,28 +252,28 @@ class Learner:
         if not (used := pending.any(axis=1)).all():
             left, pending = left[used], pending[used]
         if len(left):
-            factors: dict[str, Any] = {
-                "transpose_a": True,
-                "factor": self.shrink,
-                "keep": self.shrink,
-            }
-            run_all(
-                lambda p: multiply(left[:, p], pending, self.W[p], **factors),
-                self.panels,
-                self.n_threads,
-            )
+            self._add_product(left, pending, self.shrink)
             self.shrink = 1.0
+
+    def _add_product(self, left: Floats, right: Floats, scale: float = 1.0) -> None:
+        """W ← scale · (W + leftᵀ right)."""
+
+        def add(rows: slice) -> None:
+            multiply(left[:, rows], right, self.W[rows], transpose_a=True, factor=scale, keep=scale)
+
+        run_all(add, self.panels, self.n_threads)
 
     def _run(
         self, products: Floats, pending: Floats, gram: Floats, draws: Draws, steps: slice
     ) -> None:
         members = (draws.first[steps], draws.second[steps], draws.third[steps], draws.fourth[steps])
         self.shrink, self.counts.updates, n_draws = _steps(
+            self.way,
             self.samples,
-            self.direct,
             products,
             pending,
             gram,
+            self.terms,
             *members,
             *self.settings,
             self.shrink,
@@ -253,3 +286,45 @@ class Learner:
         if self.shrink != 1:
             self.W *= self.shrink
             self.shrink = 1.0
+
+
+class DualLearner(Learner):
+    """The same from a multiple of the identity, on dense X, for at most `n_steps` steps.
+
+    A step reads each earlier update once rather than all of W, which is formed only at the end.
+    """
+
+    def __init__(self, W: Floats, X: Floats, counts: Counts, n_steps: int, **settings: Any) -> None:
+        super().__init__(W, X, counts, **settings)
+        self.gram = gram = np.empty((len(X), len(X)), W.dtype)
+        blocks = slices(len(X), _PANEL)
+
+        def fill(tile: tuple[slice, slice]) -> None:
+            multiply(X[tile[0]], X[tile[1]], gram[tile], transpose_b=True)
+            gram[tile[::-1]] = gram[tile].T
+
+        run_all(fill, list(combinations_with_replacement(blocks, 2)), self.n_threads)
+        self.way, self.samples = _DUAL, _as_samples(gram)
+        self.terms = _no_terms(2 * n_steps, W.dtype, float(W[0, 0]))
+
+    @staticmethod
+    def pays(X: Any, n_steps: int) -> bool:
+        """Return whether the dual form is the cheaper one, and its Gram matrix is small."""
+        n, d = X.shape
+        dual = n * d * (n / 2 + d) + 1.5 * n_steps * _PER_TERM * (n_steps + n)
+        small = n * n * X.dtype.itemsize <= _MOST_GRAM_BYTES
+        return small and not sparse.issparse(X) and dual < 3 * n_steps * d * d
+
+    def learn(self, draws: Draws) -> None:
+        """Take a block of steps."""
+        rows = np.empty((2, len(self.X)), self.W.dtype)
+        self._run(rows, rows, self.gram, draws, slice(None))
+
+    def finish(self) -> None:
+        """Form W = shrink · (diagonal · I + Xᵀ C X), where C sums the terms."""
+        del self.gram, self.samples
+        _, lefts, rights, sizes = self.terms
+        C = sparse.csr_array((sizes, (lefts, rights)), shape=(len(self.X),) * 2)
+        for rows in slices(len(self.X), _PANEL):
+            self._add_product(self.X[rows], C[rows] @ self.X)
+        super().finish()

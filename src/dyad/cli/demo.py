@@ -98,7 +98,7 @@ def _draw_map(model: BilinPL, rankings: Rankings, problem: str, path: Path) -> N
         context_color=problems["n_cities"],
         item_color=configurations["crossover"],
         focus=problem,
-        max_labels=10,
+        max_labels=4,
     )
     figure.savefig(picture, format=path.suffix[1:] or "png", dpi=110)
     try:

@@ -20,10 +20,10 @@ from dyad.optimize.stochastic import diverged
 from dyad.rankings._tables import Table, count_axes, match_rows, own_names, read_sparse, read_table
 from dyadcore.lists import Floats, Ints, Lists
 from dyadcore.memory import require_memory
-from dyadcore.parallel import count_threads, ordered_map, serial_blas
+from dyadcore.parallel import count_threads, ordered_map, serial_blas, slices
 
 _BLOCK_STEPS = 256
-_MOST_DECAY = 0.1  # a step; more would underflow the factor that holds a block's decay
+_MOST_DECAY = 0.1  # the share of W that the first update may take away
 _TILE = 2048  # rows and columns of the similarities held at a time
 _SCORE_CELLS = 1 << 19
 
@@ -150,20 +150,22 @@ class SiDRa(BaseEstimator):
             samples, rng = table.values, check_random_state(self.random_state)
             W, scale = _identity(samples)
 
-        from dyadcore.sidra import Counts, Draws, Learner  # Numba is slow to import
+        from dyadcore.sidra import Counts, Draws, DualLearner, Learner  # Numba is slow to import
 
         counts = Counts(self.n_draws_, self.n_updates_) if resume else Counts()
         steps = self.n_iter_ if resume else 0
-        learner = Learner(
-            W,
-            samples,
-            counts,
-            threshold=self.threshold if self.selective else 2.0,
-            rate=self.learning_rate,
-            unit=scale**2,
-            decay=self.alpha,
-            n_threads=count_threads(self.n_jobs),
-        )
+        settings: dict[str, Any] = {
+            "threshold": self.threshold if self.selective else 2.0,
+            "rate": self.learning_rate,
+            "unit": scale**2,
+            "decay": self.alpha,
+            "n_threads": count_threads(self.n_jobs),
+        }
+        learner: Learner
+        if not resume and DualLearner.pays(samples, self.max_steps):
+            learner = DualLearner(W, samples, counts, self.max_steps, **settings)
+        else:
+            learner = Learner(W, samples, counts, **settings)
         tries = self.max_draws if self.selective else 1
         with (
             serial_blas(),
@@ -229,10 +231,10 @@ class SiDRa(BaseEstimator):
         if not isinstance(k, Integral) or not 1 <= k <= most:
             raise ValueError(f"k must be a whole number from 1 to {most}, not {k!r}")
         indices, values = np.empty((n, k), np.int64), np.empty((n, k), self.coef_.dtype)
-        for rows in _tiles(n, _TILE):
+        for rows in slices(n, _TILE):
             projected = self._project(queries[rows])
             best, top = indices[rows, :0], values[rows, :0]
-            for columns in _tiles(gallery.shape[0], _TILE):
+            for columns in slices(gallery.shape[0], _TILE):
                 tile = _against(projected, gallery[columns])
                 if items is None and rows == columns:
                     np.fill_diagonal(tile, -np.inf)
@@ -267,12 +269,12 @@ class SiDRa(BaseEstimator):
             similarities = _against(self._project(samples[rows]), samples)[others]
             return float(_average_precision(lists, relevant, similarities).sum())
 
-        parts = _tiles(len(queries), max(1, _SCORE_CELLS // n))
+        parts = slices(len(queries), max(1, _SCORE_CELLS // n))
         return sum(ordered_map(total, parts, count_threads(self.n_jobs))) / len(queries)
 
     def _agreement(self, samples: Any, comparisons: Ints) -> float:
         correct = 0
-        for part in _tiles(len(comparisons), _TILE):
+        for part in slices(len(comparisons), _TILE):
             a, b, c, d = (samples[column] for column in comparisons[part].T)
             margins = (b * self._project(a)).sum(axis=1) - (d * self._project(c)).sum(axis=1)
             correct += int(np.count_nonzero(margins > 0))
@@ -311,7 +313,3 @@ def _identity(samples: Any) -> tuple[Floats, float]:
 
 def _against(projected: Floats, items: Any) -> Floats:
     return projected @ items.astype(projected.dtype, copy=False).T
-
-
-def _tiles(n: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, n, size)]

@@ -9,15 +9,14 @@ import numpy as np
 
 from dyadcore.lists import Floats, Lists
 from dyadcore.memory import aligned_zeros
-from dyadcore.parallel import ordered_sum
+from dyadcore.parallel import ordered_sum, slices
 
 BLOCK_CELLS = 1 << 17  # a float64 block of this size stays in the second-level cache
 
 
 def row_blocks(table: Floats) -> list[slice]:
     """Cut a table into blocks of rows."""
-    rows = max(1, BLOCK_CELLS // max(1, table.shape[1]))
-    return [slice(start, start + rows) for start in range(0, max(1, len(table)), rows)]
+    return slices(max(1, len(table)), max(1, BLOCK_CELLS // max(1, table.shape[1])))
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ class DyadicUnfolding(BaseEstimator):
         How a worth v = exp(u) becomes a distance: −log v, 1/v, or its rank in the whole matrix.
         "log" and "rank" are scaled to run from 0 to 1.
     n_components : int
-    init : "classical", "random" or (contexts + items, n_components) array
+    init : "classical", "svd", "random" or (contexts + items, n_components) array
+        "classical" is the paper's start, which tends to put contexts and items on two sides.
+        "svd" mixes them, and often ends at a lower stress when `alpha` and `beta` are 0.
     max_iter : int
     tol : float
         The iteration stops when the squared stress falls by less.
@@ -72,7 +74,7 @@ class DyadicUnfolding(BaseEstimator):
         },
         "dissimilarity": [StrOptions(set(KINDS))],
         "n_components": [Interval(Integral, 1, None, closed="left")],
-        "init": [StrOptions({"classical", "random"}), "array-like"],
+        "init": [StrOptions({"classical", "svd", "random"}), "array-like"],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,

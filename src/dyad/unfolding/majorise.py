@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
+from sklearn.utils.extmath import randomized_svd
 
 from dyad._progress import Progress
 from dyad._warnings import DegenerateMapWarning, warn
@@ -51,6 +52,8 @@ def choose_start(
             raise ValueError(f"init has shape {points.shape}, but needs ({n}, {dim})")
     elif init == "random":
         points = rng.standard_normal((n, dim))
+    elif init == "svd" and not (between := blocks()[0]).triangle:
+        points = _singular_vectors(between.delta, dim)
     elif init in (None, "classical"):
         points = classical_scaling(blocks(), n, dim)
     else:
@@ -69,6 +72,17 @@ def choose_start(
     # Without a seed, the nudge is still the same each time.
     rng = np.random.RandomState(0) if random_state is None else rng
     return points + _NUDGE * rng.standard_normal(points.shape)
+
+
+def _singular_vectors(delta: Floats, dim: int) -> Floats:
+    """Return rows and columns whose inner products match the double-centred −δ² / 2."""
+    products = np.square(delta)
+    products -= products.mean(axis=0)
+    products -= products.mean(axis=1, keepdims=True)
+    rows, values, columns = randomized_svd(products, min(dim, *delta.shape), random_state=0)
+    # Give both sides the same spread, however many points each has.
+    points = np.vstack([-rows * np.sqrt(len(rows)), columns.T * np.sqrt(delta.shape[1])])
+    return np.pad(points * np.sqrt(values), [(0, 0), (0, dim - len(values))])
 
 
 def majorise(
