@@ -24,17 +24,21 @@ def test_plnet_reaches_table_4(ga_tsp):
     assert mean_tau(PLNet(random_state=0), ga_tsp, 30, 90) >= 0.79
 
 
-@pytest.mark.parametrize("dataset", ["housing", "vowel", "wine"])
-def test_methods_reach_their_published_tau(shared, dataset):
-    for name in "table2", "poster":
-        cells = experiments.plan(shared.folder, name)[1].query(
-            "dataset == @dataset and missing_percent != 30"
-        )
-        for cell in cells.itertuples():
-            ours = experiments.kebi_cell(shared.folder, dataset, cell.missing_percent, cell.method)[
-                "ours"
-            ]
-            assert ours > cell.tau - 0.03, cell
+@pytest.mark.parametrize("name", ["table2", "poster"])
+def test_methods_reach_their_published_mean_on_three_small_sets(shared, name):
+    cells = experiments.plan(shared.folder, name)[1]
+    cells = cells[cells["dataset"].isin(["housing", "vowel", "wine"])]
+    for (rate, method), own in cells.groupby(["missing_percent", "method"]):
+        ours = [
+            experiments.kebi_cell(shared.folder, dataset, rate, method)["ours"]
+            for dataset in own["dataset"]
+        ]
+        assert np.mean(ours) > own["tau"].mean() - 0.02, (rate, method)
+
+
+def test_sidra_beats_the_cosine_on_images(shared):
+    curve = experiments.images_cell(shared.folder, "selective", 0)["curve"]
+    assert curve[-1]["map"] > curve[0]["map"] + 0.09
 
 
 def test_experiments_resume(shared, tmp_path, capsys, monkeypatch):

@@ -67,7 +67,19 @@ def test_top_k_tables_keep_their_scores():
     assert metrics.regret(rankings, [[2, 1, 3, 4]] * 2) == 98
 
 
+def test_distributions_match_items_by_name():
+    model = LinPL().fit(X, R[list("dbca")])
+    assert model.distribution(X).log_prob(
+        SORTED[np.argsort(np.argsort(IDS))]
+    ).sum() == pytest.approx(model.log_likelihood(X, R))
+
+
 BAD = {
+    "are a shuffle of": lambda: LinPL().fit(
+        X.reset_index(drop=True)[::-1], R.reset_index(drop=True)
+    ),
+    "must list item indices": lambda: LinPL().fit(X, R).distribution(X).log_prob(list("abcd")),
+    "holds only 0 and 1": lambda: metrics.precision([[0, 1, 1]], [[1, 2, 3]]),
     "weights must be a Series": lambda: Rankings.from_frame(
         LONG, ranking="p", item="i", rank="r", weights=np.ones(40)
     ),

@@ -287,6 +287,15 @@ def test_new_items_are_ranked_by_features_or_get_the_prior(model):
     assert isinstance(model, PLNet) or not utilities[:, -1].any()
 
 
+@pytest.mark.parametrize(
+    "model", [m for m in MODELS if hasattr(m, "partial_fit")], ids=repr, indirect=True
+)
+def test_partial_fit_keeps_what_was_learnt_when_the_scaling_moves(model, features):
+    before = model.fit(features, R).predict_proba(features)
+    model.set_params(learning_rate=1e-12).partial_fit(features[:20] * 2 + 9, R[:20])
+    assert_allclose(model.predict_proba(features), before, atol=1e-8)
+
+
 def test_bad_arguments(model, features):
     spoilt = features.copy()
     spoilt[3, 1] = np.nan

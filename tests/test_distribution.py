@@ -55,6 +55,7 @@ def test_partial_orders_are_transitive_and_abstain_more_as_the_threshold_rises(s
 
 
 def test_items_that_are_not_on_offer_come_last():
+    assert_allclose(pl.log_prob([0, -np.inf, 0], [[1, 0, 2], [0, 2, 1]]), [-np.inf, np.log(0.5)])
     assert_allclose(
         pl.rank_marginals([-np.inf, 3, -np.inf]),
         [[0, 0.5, 0.5], [1, 0, 0], [0, 0.5, 0.5]],

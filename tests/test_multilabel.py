@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics import f1_score, label_ranking_loss
 
 from dyad import IBPL, BilinPL, LinPL, PLNet, Rankings
+from dyad.metrics import mean_average_precision
 
 _rng = np.random.default_rng(0)
 X, ITEMS = _rng.standard_normal((500, 2)), _rng.standard_normal((5, 2))
@@ -28,3 +29,15 @@ def test_a_set_needs_calibration():
     model = LinPL().fit(X, Rankings.from_multilabel(Y, calibrated=False))
     with pytest.raises(ValueError, match="calibrated=True"):
         model.predict_multilabel(X)
+
+
+def test_metrics_take_ranks_without_the_calibration_label():
+    rankings = Rankings.from_multilabel(Y, contexts=X)
+    model = LinPL().fit(rankings)
+    scores = [
+        mean_average_precision(rankings, r)
+        for r in (model.predict_multilabel(X)[0], model.predict(X))
+    ]
+    assert scores[0] == scores[1] > 0.95
+    with pytest.raises(ValueError, match="cannot take new labels"):
+        model.partial_fit(X, Rankings.from_multilabel(np.hstack([Y, Y])))

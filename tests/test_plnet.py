@@ -131,3 +131,10 @@ def test_a_label_that_never_occurs_is_an_average_one():
 def test_bad_layers(sizes):
     with pytest.raises(ValueError, match="hidden_layer_sizes"):
         PLNet(hidden_layer_sizes=sizes).fit(ideal_points("items", slice(9)))
+
+
+def test_validation_never_takes_a_labels_only_ranking():
+    rankings = Rankings.from_orderings([list("abc")] * 30 + [["rare", "a"]])
+    for seed in range(5):
+        model = PLNet(hidden_layer_sizes=8, validation_fraction=0.8, tol=0.01, random_state=seed)
+        assert model.fit(rankings).predict(None, ["rare", "b"])[0, 0] == 1

@@ -183,6 +183,8 @@ def test_training_ends_when_no_uncertain_pair_is_left():
 
 
 BAD = {
+    "looks one-hot": lambda: quick().fit(X, np.eye(4, dtype=int)[LABELS]),
+    "comparison 0 compares a pair of samples with itself": lambda: quick().fit(X, [[0, 2, 2]]),
     "one class only": lambda: quick().fit(X, np.zeros(120)),
     "every class is a singleton": lambda: quick().fit(X, np.arange(120)),
     "need three classes": lambda: quick(kinds="disjoint").fit(X, LABELS % 2),

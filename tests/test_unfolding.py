@@ -180,6 +180,21 @@ def test_unfold_takes_pipelines_and_similarities():
     assert_array_equal(unfold(model, X, Y, dissimilarity="rank").utilities_, model.similarity(X, Y))
 
 
+def test_a_pipeline_prepares_both_sides_of_a_similarity():
+    frame = pd.DataFrame(10 * X + 50).rename(index="c{}".format)
+    pipeline = make_pipeline(StandardScaler(), SiDRa(max_steps=50, random_state=0)).fit(
+        frame, X[:, 0] > 0
+    )
+    fitted = unfold(pipeline, frame, frame[:9], init="svd")
+    assert_allclose(fitted.utilities_, pipeline[1].similarity(pipeline[0].transform(frame))[:, :9])
+    assert fitted.context_names_[1] == fitted.item_names_[1] == "c1"
+
+
+def test_weights_in_a_frame_are_matched_by_name_and_their_diagonal_is_ignored():
+    delta = pd.DataFrame(cdist(Y, Y, "cityblock"))
+    assert smacof(delta, (1 / delta).iloc[::-1, ::-1]).stress == smacof(delta, 1 / delta).stress
+
+
 BAD = {
     "utilities are constant": lambda: DyadicUnfolding().fit(np.ones((3, 4))),
     "gamma is 0": lambda: DyadicUnfolding(alpha=1, gamma=0).fit(U, X),

@@ -10,11 +10,13 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from sklearn.utils import check_random_state
 
 from dyad._loss import is_efron
 from dyad.rankings import Rankings
+from dyad.rankings._tables import find_rows
 from dyadcore import likelihood
 from dyadcore.kernels import marginals
 from dyadcore.lists import Flags, Floats, Ints
@@ -44,14 +46,19 @@ def log_prob(u: Any, orderings: Any, *, ties: str = "efron") -> Any:
         One context for all rankings, or one for each.
     orderings : Rankings, a list of orderings, or one ordering
         Item indices, best first, as `sample` gives them. They may leave items out (eq. 9).
+        For `Rankings`, the columns of u are its items, in its order.
     ties : {"efron", "breslow"}
     """
     U, _ = _read(u)
     single = False
+    if isinstance(orderings, np.ndarray) and orderings.ndim == 3:
+        return np.array([log_prob(u, own, ties=ties) for own in orderings])
     if not isinstance(orderings, Rankings):
         orderings = orderings if isinstance(orderings, np.ndarray) else list(orderings)
         single = any(np.isscalar(entry) for entry in orderings)
         orderings = Rankings.from_orderings([orderings] if single else orderings, U.shape[1])
+        if orderings.item_names is not None:
+            raise ValueError("orderings must list item indices; for names, pass Rankings")
     if single and len(U) != 1:
         orderings, single = orderings[np.zeros(len(U), np.int64)], False
     lists = orderings._data.lists.chunk()
@@ -62,6 +69,10 @@ def log_prob(u: Any, orderings: Any, *, ties: str = "efron") -> Any:
         )
     entries = np.broadcast_to(U, (len(lists), U.shape[1]))[lists.cells()]
     result = -likelihood.losses(lists, entries, is_efron(ties))
+    # Choosing an item that is not on offer, before one that is, cannot happen.
+    absent = np.broadcast_to(np.isneginf(u), (len(lists), U.shape[1]))[lists.cells()]
+    last_offered = lists.spread(lists.reduce(np.maximum, lists.ranks() * ~absent))
+    result[lists.reduce(np.logical_or, absent & (lists.ranks() < last_offered))] = -np.inf
     return float(result[0]) if single else result
 
 
@@ -137,10 +148,17 @@ class Distribution:
 
     utilities: Floats
     ties: str = "efron"
+    item_names: Any = None
 
     def log_prob(self, orderings: Any) -> Any:
-        """Return each ranking's log-probability; see `log_prob`."""
-        return log_prob(self.utilities, orderings, ties=self.ties)
+        """Return each ranking's log-probability; `Rankings` are matched by their items' names."""
+        utilities, names = self.utilities, getattr(orderings, "item_names", None)
+        if names is not None:
+            known = range(utilities.shape[-1]) if self.item_names is None else self.item_names
+            utilities = utilities[
+                ..., find_rows(pd.Index(known), names, "the distribution's items")
+            ]
+        return log_prob(utilities, orderings, ties=self.ties)
 
     def sample(self, size: int | None = None, *, random_state: Any = None) -> Ints:
         """Draw orderings; see `sample`."""

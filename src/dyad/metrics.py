@@ -29,7 +29,7 @@ from scipy.special import gammaln
 from dyad._loss import is_efron, read_utilities
 from dyad.rankings import Rankings
 from dyad.rankings._data import Data, locator
-from dyad.rankings._tables import find_rows, match_rows, own_names
+from dyad.rankings._tables import count_axes, find_rows, match_rows, own_names
 from dyad.rankings._targets import read_target
 from dyadcore import likelihood
 from dyadcore.lists import Flags, Floats, Lists, offsets_from
@@ -100,6 +100,7 @@ def ndcg(
     """
     if gain not in ("linear", "exponential"):
         raise ValueError(f"gain must be 'linear' or 'exponential', not {gain!r}")
+    _refuse_indicators(y_true)
     data, u = _read(y_true, y_pred, utilities, sample_weight)
     truth = data.lists.chunk()
     if truth.scores is None or data.lower_is_better:
@@ -154,16 +155,36 @@ def mean_average_precision(
     return _summary(_average_precision(truth, relevant, u), truth, average)
 
 
-def _read_relevance(*arguments: Any) -> tuple[Lists, Flags, Floats]:
-    data, u = _read(*arguments)
+def _read_relevance(y_true: Any, *prediction: Any) -> tuple[Lists, Flags, Floats]:
+    _refuse_indicators(y_true)
+    data, u = _read(y_true, *prediction)
+    if data.calibrated:
+        data, u = _without_calibration(data), u[data.lists.items < data.lists.n_items - 1]
     truth = data.lists.chunk()
     if truth.scores is not None and not data.lower_is_better:
         return truth, truth.scores > 0, u
-    if not data.calibrated:
-        return truth, truth.n_below() > 0, u
-    real, ranks = truth.items < truth.n_items - 1, truth.ranks()
-    relevant = ranks < truth.spread(truth.reduce(np.add, ranks * ~real))
-    return truth.keep(real), relevant[real], u[real]
+    return truth, truth.n_below() > 0, u
+
+
+def _refuse_indicators(y_true: Any) -> None:
+    if (
+        not isinstance(y_true, Rankings)
+        and count_axes(y_true) == 2
+        and np.isin(y_true, (0, 1)).all()
+    ):
+        raise ValueError(
+            "y_true holds only 0 and 1, but a bare matrix is read as ranks, in which 0 is best; "
+            "for relevance pass Rankings.from_scores(y_true)"
+        )
+
+
+def _without_calibration(data: Data) -> Data:
+    """Drop the calibration label, and keep what it said as scores of 1 and 0."""
+    lists = data.lists
+    real, ranks = lists.items < lists.n_items - 1, lists.ranks()
+    relevant = ranks < lists.spread(lists.reduce(np.add, ranks * ~real))
+    lists = replace(lists, scores=relevant * 1.0, n_items=lists.n_items - 1).keep(real)
+    return replace(data, lists=lists, calibrated=False)
 
 
 def _average_precision(lists: Lists, relevant: Flags, u: Floats) -> Floats:
@@ -299,6 +320,9 @@ def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple
     if columns is not None and data.item_names is not None:
         given = given.iloc[:, find_rows(columns, data.item_names, f"the header of {what}")]
     values, lists = np.asarray(given, np.float64), data.lists
+    if data.calibrated and values.shape == (len(lists), lists.n_items - 1):
+        data = _without_calibration(data)
+        lists = data.lists
     if values.shape == (len(lists), lists.n_items) and not lists.varying:
         whole = lists.chunk()
         data, values = (

@@ -4,8 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dyad.models.base import Ranker
+from dyad.models.base import Ranker, warn_about_labels
 from dyad.models.inputs import Dyads, Schema, by_label
+from dyadcore.likelihood import compared_groups
 from dyadcore.lists import Floats
 
 
@@ -30,6 +31,7 @@ class AverageRanks(Ranker):
             totals += np.bincount(chunk.items, weights * chunk.mid_ranks(), schema.n_items)
         counts = dyads.lists.item_evidence()
         shares = np.divide(totals, counts, out=np.full_like(totals, 0.5), where=counts > 0)
+        warn_about_labels(dyads.lists, compared_groups(dyads.lists), schema)
         # Rounding keeps equal averages tied, whatever order they were summed in.
         self.average_ranks_ = (shares * (schema.n_items + 1)).round(9)
 

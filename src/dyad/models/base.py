@@ -280,7 +280,9 @@ class PLRanker(Ranker):
 
     def distribution(self, X: Any = None, items: Any = None) -> Distribution:
         """Return each context's distribution over rankings; the arguments are as in `predict`."""
-        return Distribution(self.decision_function(X, items), "efron" if self._efron else "breslow")
+        items = list(items) if isinstance(items, Iterator) else items
+        utilities, ties = self.decision_function(X, items), "efron" if self._efron else "breslow"
+        return Distribution(utilities, ties, self._describe_items(X, items)[1])
 
     def predict_multilabel(self, X: Any = None) -> tuple[Ints, Flags]:
         """Return the labels' ranks, and which of them are relevant (section 8.3).
@@ -295,7 +297,9 @@ class PLRanker(Ranker):
                 "predict_multilabel needs a model fitted on Rankings.from_multilabel(Y, "
                 "calibrated=True), since only that teaches it where relevance ends"
             )
-        utilities = self.decision_function(X._data.context_rows() if isinstance(X, Rankings) else X)
+        utilities = self.decision_function(
+            X, np.arange(self.n_items_) if self._schema.item_names is None else self.item_names_
+        )
         return _ranks(utilities[:, :-1]), utilities[:, :-1] > utilities[:, -1:]
 
     def log_likelihood(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -313,6 +317,10 @@ def best_of_rows(matrix: Floats, k: int) -> tuple[Ints, Floats]:
 
 
 def _ranks(utilities: Floats) -> Ints:
+    if (overflown := np.isnan(utilities).any(axis=1)).any():
+        raise ValueError(
+            f"the utilities of {overflown.sum()} contexts overflow; rescale their features"
+        )
     return rankdata(-utilities, method="min", axis=1).astype(np.int64, copy=False)
 
 

@@ -50,7 +50,7 @@ def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | No
         data = with_cube(data, X)
     elif X is not None:
         table = read_table(X, "X")
-        data = data.with_own_contexts(table.take(match_rows(table.index, data.names, "X")), "X")
+        data = data.with_own_contexts(table.take(match_rows(table.ids, data.names, "X")), "X")
     return data.reweighted(sample_weight)
 
 

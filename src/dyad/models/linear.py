@@ -240,10 +240,7 @@ class LinearRanker(OnlineRanker):
         trace = float(Curvature(objective, objective.origin).values.sum())
         steepest, steps, n_iter, alpha = trace / weight, 0, 0, 1.0
         if before is not None:
-            # θ carries over, not the weights: those would blow up if a feature's spread grew.
-            W, beta = self._scaling.split(self._theta)
-            W = np.pad(W, [(0, 0), (0, objective.design.shape[1] - W.shape[1])])
-            theta = np.concatenate([W.ravel(), beta])
+            theta = self._scaling.carried_to(objective.user_scaling, self._theta)
             trace += before.trace
             weight, steps, n_iter, alpha = (
                 before.weight + weight,

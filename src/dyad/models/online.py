@@ -35,6 +35,10 @@ class OnlineRanker(PLRanker):
         else:
             require_evidence(data.lists)
         schema = self._schema.with_labels_of(data) if fitted else Schema.of(data, name, self._uses)
+        if schema.calibrated and fitted and schema.n_items > self.n_items_:
+            raise ValueError(
+                "a multi-label model cannot take new labels; give each batch all of them"
+            )
         dyads = schema.align(data, warn_new=False)
         if schema.uses_labels:
             if (new := dyads.items < 0).any():

@@ -17,10 +17,10 @@ from dyad.models.base import N_JOBS, TIES, VERBOSE, warn_about_labels
 from dyad.models.inputs import Dyads, Schema
 from dyad.models.online import OnlineRanker
 from dyad.optimize import epochs
-from dyad.optimize.scaling import FeatureMoments
+from dyad.optimize.scaling import FeatureMoments, carry_over
 from dyadcore.design import common_dtype
 from dyadcore.likelihood import compared_groups
-from dyadcore.lists import Floats, Lists
+from dyadcore.lists import Floats, Ints, Lists
 from dyadcore.memory import require_memory
 from dyadcore.network import ACTIVATIONS, Evaluator, Network
 from dyadcore.parallel import serial_blas
@@ -137,11 +137,10 @@ class PLNet(OnlineRanker):
             network = self._shape(schema, moments)
             state = _first_state(network, dyads, rng)
             whole = self._evaluator(network, dyads, state.w)
-            data, validation, rows = whole, None, np.flatnonzero(evidence)
-            if self.early_stopping and len(rows) >= _FEWEST_TO_VALIDATE:
-                rows = rng.permutation(rows)
-                held = int(np.clip(round(self.validation_fraction * len(rows)), 1, len(rows) - 1))
-                data, validation = whole.without(rows[:held]), whole.only(rows[:held])
+            held = self._hold_out(dyads.lists, schema, rng)
+            data, validation = (
+                (whole.without(held), whole.only(held)) if len(held) else (whole, None)
+            )
             steps = self._steps(data, float(data.lists.evidence().sum()))
             best, ended = epochs.train(
                 data,
@@ -164,6 +163,19 @@ class PLNet(OnlineRanker):
         seen = data.lists.item_evidence() > 0
         self._finish(network, state, moments, float(evidence.sum()), seen, best)
 
+    def _hold_out(self, lists: Lists, schema: Schema, rng: np.random.RandomState) -> Ints:
+        """Draw the validation rankings, but leave each label some training."""
+        rows = np.flatnonzero(weights := lists.evidence())
+        if not self.early_stopping or len(rows) < _FEWEST_TO_VALIDATE:
+            return rows[:0]
+        size = int(np.clip(round(self.validation_fraction * len(rows)), 1, len(rows) - 1))
+        held = rng.permutation(rows)[:size]
+        if not schema.uses_labels:
+            return held
+        weights[held] = 0
+        untrained, own = replace(lists, weights=weights).item_evidence() == 0, lists.take(held)
+        return held[~own.reduce(np.logical_or, untrained[own.items])]
+
     def _continue(self, dyads: Dyads, schema: Schema) -> None:
         rng, moments = check_random_state(self.random_state), self._measure(dyads)
         weight, seen = float(dyads.lists.evidence().sum()), dyads.lists.item_evidence() > 0
@@ -185,6 +197,10 @@ class PLNet(OnlineRanker):
                 w=np.append(old.w, new.w[len(old.w) :].astype(old.w.dtype)),
                 moments=np.pad(old.moments, [(0, 0), (0, len(new.w) - len(old.w))]),
             )
+            (first, *_), (biases, *_) = network.layers(state.w)
+            factors, gain = carry_over(self._network.gain, network.gain)
+            biases += ((network.centre - self._network.centre) * gain) @ first[: len(gain)]
+            first[: len(gain)] *= factors[:, None]
             if network.labels:
                 seen[: len(self._seen)] |= self._seen
         data = self._evaluator(network, dyads, state.w)

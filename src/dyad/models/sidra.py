@@ -145,7 +145,7 @@ class SiDRa(BaseEstimator):
         source = self._source(y, table)
         if resume:
             samples, W, scale, rng = self._aligned(table, "X"), self.coef_, self._scale, self._rng
-            samples = samples.astype(W.dtype, copy=False)
+            samples, W = samples.astype(W.dtype, copy=False), np.require(W, requirements=["C", "W"])
         else:
             samples, rng = table.values, check_random_state(self.random_state)
             W, scale = _identity(samples)
@@ -254,7 +254,7 @@ class SiDRa(BaseEstimator):
         check_is_fitted(self)
         table = _read(X, "X")
         samples, n = self._aligned(table, "X"), table.values.shape[0]
-        if count_axes(y) > 1:
+        if count_axes(y := list(y) if isinstance(y, Iterator) else y) > 1:
             return self._agreement(samples, FromList(y, n).rows)
         codes, _ = read_classes(_labels_for(y, table))
         queries = np.flatnonzero(np.bincount(codes)[codes] > 1)
@@ -287,7 +287,7 @@ def _read(X: Any, what: str) -> Table:
 
 def _labels_for(y: Any, table: Table) -> Any:
     if hasattr(y, "iloc"):
-        y = y.iloc[match_rows(y.index, table.index, "y")]
+        y = y.iloc[match_rows(y.index, table.ids, "y")]
     y = y if isinstance(y, list | tuple) else np.asarray(y)
     if count_axes(y) != 1 or len(y) != table.values.shape[0]:
         raise ValueError(f"y must have one label for each of X's {table.values.shape[0]} rows")

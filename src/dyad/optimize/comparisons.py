@@ -80,6 +80,10 @@ class FromList:
             rows.ravel(), n_samples, "sample", lambda k: f"comparison {k // width}"
         )
         self.rows = flat.reshape(-1, width)[:, [0, 1, 0, 2] if width == 3 else slice(None)]
+        if rows.max() == 1 and np.all(rows.sum(axis=1) == 1):
+            raise ValueError("y looks one-hot; pass one label for each sample, y.argmax(axis=1)")
+        if (same := np.flatnonzero((self.rows[:, :2] == self.rows[:, 2:]).all(axis=1))).size:
+            raise ValueError(f"comparison {same[0]} compares a pair of samples with itself")
         self.queue: Ints = np.empty(0, np.int64)
 
     def draw(self, n: int, tries: int, rng: np.random.RandomState) -> Members:

@@ -12,6 +12,7 @@ from dyadcore.memory import aligned_zeros
 from dyadcore.parallel import ordered_sum, slices
 
 BLOCK_CELLS = 1 << 17  # a float64 block of this size stays in the second-level cache
+_GREATEST_LEAP = 30.0
 
 
 def row_blocks(table: Floats) -> list[slice]:
@@ -150,6 +151,17 @@ class Scaling:
         W[-1] = self.intercept * W[-1] - self.centre @ W[:-1]
         return np.concatenate([W.ravel(), beta * self.dyad_gain])
 
+    def carried_to(self, new: Scaling, theta: Floats) -> Floats:
+        """Return the θ that means under a new scaling what this one does here; new labels get 0."""
+        matrix, beta = self.split(theta)
+        factors, gain = carry_over(self.gain, new.gain)
+        intercept = matrix[-1] + ((new.centre - self.centre) * gain) @ matrix[:-1]
+        width = matrix.shape[1]
+        matrix = np.vstack([matrix[:-1] * factors[:, None], intercept])
+        matrix *= carry_over(self.item_gain, new.item_gain[:width])[0]
+        matrix = np.pad(matrix, [(0, 0), (0, len(new.item_gain) - width)])
+        return np.append(matrix, beta * carry_over(self.dyad_gain, new.dyad_gain)[0])
+
     def gradient(self, in_weights: Floats) -> Floats:
         """Return the gradient in θ, given the gradient in the weights."""
         matrix, beta = self.split(in_weights)
@@ -160,6 +172,16 @@ class Scaling:
         """Scale each column of an (r + 1, k) matrix as if it were a context [x, 1]."""
         features = (matrix[:-1] - np.outer(self.centre, matrix[-1])) * self.gain[:, None]
         return np.vstack([features, self.intercept * matrix[-1]])
+
+
+def carry_over(old_gain: Floats, new_gain: Floats) -> tuple[Floats, Floats]:
+    """Return the factors that keep weights' effect under a new gain, and the old gain where so.
+
+    A column whose spread has leapt keeps its scaled weight instead: that was learnt from
+    variation which is now negligible, and its effect would be enormous.
+    """
+    kept = (old_gain > 0) & (new_gain * _GREATEST_LEAP > old_gain)
+    return np.divide(old_gain, new_gain, out=np.ones_like(old_gain), where=kept), old_gain * kept
 
 
 def shifted(table: Floats, shift: Floats, dtype: np.dtype[Any]) -> Floats:

@@ -16,6 +16,8 @@ _MOST_WRITTEN = 14  # rows or columns whose cells still have room for a number
 
 def rank_marginals(marginals: Any, ax: Any = None, *, item_names: Any = None) -> Any:
     """Draw one context's M[item, position], with the items in the order of their mean rank."""
+    if np.ndim(marginals) == 3 and len(marginals) == 1:
+        marginals = marginals[0]
     table = read_table(marginals, "marginals")
     M = table.values
     names = table.index if item_names is None else item_names

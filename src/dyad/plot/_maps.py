@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.patches import Circle
 from sklearn.utils.validation import check_is_fitted
@@ -54,6 +55,8 @@ def unfolding(
     check_is_fitted(fitted)
     ax = new_axes(ax, 8, 6)
     contexts, items = _plane(fitted.context_embedding_), _plane(fitted.item_embedding_)
+    if isinstance(test, pd.Series):
+        test = _joined(test, fitted.context_names_, "test")
     held = np.zeros(len(contexts), bool) if test is None else np.asarray(test)
     if held.dtype != bool or held.shape != (len(contexts),):
         raise ValueError(f"test must be a mask of {len(contexts)} booleans, one for each context")
@@ -202,7 +205,8 @@ def _coloured(
     """Scatter by value; a point without a marker of its own gets its category's."""
     if values.dtype.kind in "iuf":
         numbers = values.to_numpy(float, na_value=np.nan)
-        limits = {"vmin": np.nanmin(numbers), "vmax": np.nanmax(numbers), "cmap": cmap}
+        limits = {"vmin": np.nanmin(numbers), "vmax": np.nanmax(numbers), "plotnonfinite": True}
+        limits["cmap"] = colormaps[cmap].with_extremes(bad="0.7")
         for marker in np.unique(markers):
             own = markers == marker
             drawn = ax.scatter(

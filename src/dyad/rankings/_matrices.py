@@ -114,8 +114,7 @@ def _build(
     data = Data(
         Lists(offsets_from(kept.sum(axis=1)), columns[kept], n_items),
         items=items,
-        # A data frame's rows are joined by their index, even if it only counts from 0.
-        names=pd.RangeIndex(n) if table.is_frame and table.index is None else table.index,
+        names=table.ids,
         item_names=table.columns,
         lower_is_better=bool(lower_is_better),
     )

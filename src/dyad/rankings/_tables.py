@@ -64,6 +64,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def ids(self) -> pd.Index | None:
+        """A data frame's index, even if it only counts from 0."""
+        return pd.RangeIndex(len(self)) if self.is_frame and self.index is None else self.index
+
     def take(self, rows: Any) -> Table:
         """Return some rows."""
         index = None if self.index is None else self.index[rows]
@@ -250,9 +255,14 @@ def match_rows(index: Any, names: Any, what: str) -> Ints | slice:
     """
     if index is None or names is None or len(index) != len(names) or index.equals(names):
         return slice(None)
-    if own_names(index) is None or own_names(names) is None:
-        return slice(None)
     found = names.isin(index)
+    if own_names(index) is None or own_names(names) is None:
+        if found.all():
+            raise ValueError(
+                f"the row numbers of {what} are a shuffle of the other side's, so the rows could "
+                "match by number or by position; sort both by index, or pass arrays"
+            )
+        return slice(None)
     if found.all() or (found.any() and not pd.api.types.is_numeric_dtype(names)):
         return find_rows(index, names, what)
     return slice(None)

@@ -1,5 +1,6 @@
 """Dyadic unfolding (section 7.2)."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -139,6 +140,7 @@ class DyadicUnfolding(BaseEstimator):
         blocks, features, reach = [Block(upper, lower, transform(U), self.gamma)], None, 1.0
         if self.alpha:
             features = _features(contexts, table.index, n, "contexts", "alpha")
+            features = replace(features, values=features.values.copy())
             delta, reach = _distances(features, "contexts")
             blocks.append(Block(upper, upper, delta, self.alpha))
         if self.beta:
@@ -180,6 +182,7 @@ class DyadicUnfolding(BaseEstimator):
             reach,
             False,
         )
+        self._pulls = self.gamma, self.alpha
         self._judge()
         return self
 
@@ -223,7 +226,8 @@ class DyadicUnfolding(BaseEstimator):
         if utilities is None:
             return float(np.nanmean(self.context_tau_))
         points = self.transform(utilities, contexts)
-        return float(np.nanmean(self._compare(self._read(utilities).values, points)[0]))
+        truth = Rankings.from_scores(self._read(utilities).values)
+        return float(kendall_tau(truth, cdist(points, self.item_embedding_)))
 
     def _read(self, utilities: Any) -> Table:
         table = read_table(utilities, "utilities")
@@ -254,10 +258,10 @@ class DyadicUnfolding(BaseEstimator):
         step = max(1, (1 << 19) // width)
         for start in range(0, len(table), step):
             rows = slice(start, start + step)
-            ties = [(self.gamma, anchors, self._transform(table.values[rows]))]
+            ties = [(self._pulls[0], anchors, self._transform(table.values[rows]))]
             if features is not None and self._features is not None:
                 delta = cdist(features[rows], self._features.values) / self._reach
-                ties.append((self.alpha, self.context_embedding_, delta))
+                ties.append((self._pulls[1], self.context_embedding_, delta))
             points[rows] = _place(ties)
         return points
 
@@ -276,16 +280,23 @@ def unfold(model: Any, X: Any, items: Any = None, **options: Any) -> DyadicUnfol
     row's log-sum-exp is subtracted first. `options` go to `DyadicUnfolding`.
     """
     unfolding = DyadicUnfolding(**options)
-    model, X = _unwrap(model, X)
-    contexts, names = X, getattr(X, "index", None) if hasattr(X, "iloc") else None
+    items = list(items) if isinstance(items, Iterator) else items
+    names, other = X.index if hasattr(X, "iloc") else None, X if items is None else items
+    outer, (model, X) = model, _unwrap(model, X)
+    contexts = X
     if isinstance(X, Rankings):
         contexts, names = X._data.context_rows(), X.names
     if hasattr(model, "similarity"):
-        U, features, contextual = model.similarity(X, items), X if items is None else items, False
-        item_names = features.index if hasattr(features, "iloc") else None
+        features, contextual = X if items is None else _unwrap(outer, items)[1], False
+        U, item_names = (
+            model.similarity(X, features),
+            other.index if hasattr(other, "iloc") else None,
+        )
     else:
         U, contextual = model.decision_function(X, items), model._contextual
         features, item_names = model._describe_items(X, items)
+        if np.isneginf(U.min(initial=0)):
+            raise ValueError("a map needs every item's dyad features in every context")
     table = Table(
         _normalised(U) if contextual else U,
         None if item_names is None else pd.Index(item_names),

@@ -7,9 +7,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
-from dyad.rankings._tables import count_axes, read_numbers
+from dyad.rankings._tables import count_axes, find_rows, read_numbers
 from dyad.unfolding.majorise import Scaling, choose_start, majorise
 from dyadcore.lists import Flags, Floats
 from dyadcore.memory import require_memory
@@ -95,6 +97,17 @@ def _read(delta: Any, weights: Any) -> tuple[Floats, Floats | None]:
         require_memory(
             8.0 * copies * shape[0] * shape[1], f"SMACOF on {shape[0]:,} points", "use fewer"
         )
+    if sparse.issparse(delta):
+        raise ValueError(
+            "delta is sparse, so its gaps could be 0 or missing; make it dense, with NaN"
+        )
+    if isinstance(delta, pd.DataFrame) and isinstance(weights, pd.DataFrame):
+        rows = find_rows(weights.index, delta.index, "the index of weights")
+        weights = weights.iloc[rows, find_rows(weights.columns, delta.columns, "its header")]
+    if weights is not None:
+        # The diagonal does not count, and weights such as 1/δ are infinite there.
+        weights = read_numbers(weights, "weights").values.copy()
+        np.fill_diagonal(weights, 0)
     values, has_gaps = _square(delta, "delta")
     if (bad := np.flatnonzero(values.diagonal() > 1e-6 * np.fmax.reduce(values, axis=None))).size:
         raise ValueError(
