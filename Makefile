@@ -1,5 +1,6 @@
 # Every target first builds the package in its own virtual environment.
 PYTHON ?= python3
+DATA ?= ../shared/data
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
@@ -9,7 +10,7 @@ EXTRA = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], \
 	sep='\n')"
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench experiments clean
 
 demo: $(VENV)/built
 	$(BIN)/dyad demo
@@ -26,6 +27,9 @@ lint: $(VENV)/built $(VENV)/lint.txt
 
 bench: $(VENV)/built $(VENV)/bench.txt
 	$(BIN)/python -m pytest bench --benchmark-quiet $(ARGS)
+
+experiments: $(VENV)/built
+	$(BIN)/python bench/experiments.py $(DATA) $(ARGS)
 
 clean:
 	rm -rf $(VENV) build src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx*/*.so

@@ -1,6 +1,7 @@
 """SiDRa at the paper's size: 4096 features in float32, 6,000 samples at 20% density."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from sklearn.preprocessing import normalize
 from dyad import SiDRa
 from dyad.optimize.comparisons import KINDS, FromClasses
 from dyadcore.parallel import count_threads
-from dyadcore.sidra import Counts, Draws, Learner
+from dyadcore.sidra import Counts, Draws, DualLearner, Learner
 
 D, STEPS, RATE, DECAY = 4096, 256, 0.1, 1e-4
 CASES = {"triplets": (["triplet"], 1, 2.0), "all kinds with selection": (KINDS, 10, 0.55)}
@@ -30,9 +31,10 @@ def data():
     return samples(0.2)
 
 
-def our_steps(X, draws, threshold):
+def our_steps(X, draws, threshold, dual=False):
     W, counts = np.eye(D, dtype=np.float32), Counts()
-    learner = Learner(
+    kind = partial(DualLearner, n_steps=len(draws[0])) if dual else Learner
+    learner = kind(
         W,
         X,
         counts,
@@ -77,9 +79,10 @@ def test_steps(timed, sized, data, case, contender):
     }[contender]
     title = f"SiDRa, {len(draws[0])} steps, {case}"
     W, *counts = timed(title, contender, run, rounds=rounds, warm=rounds > 1)
-    ours, *our_counts = our_steps(X, draws, threshold)
-    assert counts == our_counts
-    np.testing.assert_allclose(W, ours, atol=2e-5)
+    for dual in False, True:
+        ours, *our_counts = our_steps(X, draws, threshold, dual)
+        assert counts == our_counts
+        np.testing.assert_allclose(W, ours, atol=2e-5)
 
 
 @pytest.mark.parametrize(
