@@ -16,10 +16,12 @@ from dyad.optimize.scaling import Moments
 from dyadcore import likelihood
 from dyadcore.lists import Floats, Ints, Lists
 from dyadcore.memory import require_memory
+from dyadcore.parallel import slices
 
 _SIZES = (1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 130, 200)
 _MOST_TRIALS = 1000
 _WORSE_IN_A_ROW = 3
+_SEARCH_WORK = 5e9  # between returns to Python, so that Ctrl-C is prompt
 
 
 class NeighbourRanker(Ranker):
@@ -68,7 +70,7 @@ class NeighbourRanker(Ranker):
         if not sizes:
             return 1
         trials = np.linspace(0, len(lists) - 1, min(len(lists), _MOST_TRIALS)).astype(np.int64)
-        distances, found = search.kneighbors(points[trials], sizes[-1] + 1)
+        distances, found = _nearest(search, points[trials], sizes[-1] + 1)
         # Among duplicates a ranking need not be its own first neighbour, or a neighbour at all.
         others = np.argsort(found == trials[:, None], axis=1, kind="stable")
         distances, found = (np.take_along_axis(a, others, axis=1) for a in (distances, found))
@@ -95,5 +97,14 @@ class NeighbourRanker(Ranker):
         if not len(contexts):
             return np.empty((0, len(items)), contexts.dtype)
         points = self._moments.standardise(contexts)
-        distances, found = self._search.kneighbors(points, self.n_neighbors_)
+        distances, found = _nearest(self._search, points, self.n_neighbors_)
         return by_label(self._local(self._lists, found, distances), items).astype(contexts.dtype)
+
+
+def _nearest(search: NearestNeighbors, points: Floats, k: int) -> tuple[Floats, Ints]:
+    """Return the distances and indices of each point's k nearest training points."""
+    step = max(16, int(_SEARCH_WORK / (search.n_samples_fit_ * (points.shape[1] + 50))))
+    distances, found = zip(
+        *(search.kneighbors(points[rows], k) for rows in slices(len(points), step)), strict=True
+    )
+    return np.concatenate(distances), np.concatenate(found)
