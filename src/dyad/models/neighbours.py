@@ -73,7 +73,8 @@ class NeighbourRanker(Ranker):
         distances, found = _nearest(search, points[trials], sizes[-1] + 1)
         # Among duplicates a ranking need not be its own first neighbour, or a neighbour at all.
         others = np.argsort(found == trials[:, None], axis=1, kind="stable")
-        distances, found = (np.take_along_axis(a, others, axis=1) for a in (distances, found))
+        distances = np.take_along_axis(distances, others, axis=1)
+        found = np.take_along_axis(found, others, axis=1)
         truth, scores = lists.take(trials), []
         for k in sizes:
             matrix = self._local(lists, found[:, :k], distances[:, :k])
