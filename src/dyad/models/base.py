@@ -297,9 +297,7 @@ class PLRanker(Ranker):
                 "predict_multilabel needs a model fitted on Rankings.from_multilabel(Y, "
                 "calibrated=True), since only that teaches it where relevance ends"
             )
-        utilities = self.decision_function(
-            X, np.arange(self.n_items_) if self._schema.item_names is None else self.item_names_
-        )
+        utilities = self.decision_function(X, self.item_names_)
         return _ranks(utilities[:, :-1]), utilities[:, :-1] > utilities[:, -1:]
 
     def log_likelihood(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

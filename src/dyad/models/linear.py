@@ -151,7 +151,13 @@ class LinearRanker(OnlineRanker):
                 end = point
                 if self.solver == "sgd":
                     end = lbfgs.solve(
-                        objective, point, at_origin, 0, tol=1e-7, max_iter=1000, progress=progress
+                        objective,
+                        point,
+                        at_origin,
+                        0,
+                        tol=_DEFAULT_TOL["lbfgs"],
+                        max_iter=1000,
+                        progress=progress,
                     ).point
                 direction = flat.separating_direction(objective, end, at_origin)
 
