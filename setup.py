@@ -13,8 +13,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 CORE = Path("src/dyadcore")
-SCALAR = ["_cpu", "blas", "concordance", "structure"]
-VECTORISED = ["pl", "bilinear", "sgd", "plnet", "local", "marginals", "smacof"]
+SCALAR = ["_cpu", "blas", "concordance", "descent", "structure"]
+VECTORISED = ["pl", "bilinear", "sgd", "plnet", "local", "marginals", "smacof", "heaps"]
 
 PLATFORM = sysconfig.get_platform()
 MSVC = PLATFORM.startswith("win")

@@ -96,11 +96,12 @@ def test_demo_and_sidra_need_no_home_and_no_cache(tmp_path):
 
 
 LAYERS = [
-    {"rankings", "_progress", "_warnings"},
-    {"optimize", "metrics", "_loss", "distribution", "model_selection", "datasets"},
+    {"storage", "_extras", "_progress", "_warnings"},
+    {"rankings"},
+    {"optimize", "metrics", "_loss", "boosting", "distribution", "model_selection", "datasets"},
     {"models", "baselines"},
-    {"unfolding"},
-    {"plot"},
+    {"unfolding", "inference"},
+    {"io", "plot", "distributed"},
     {"__init__"},
     {"cli", "__main__"},
 ]
@@ -114,6 +115,6 @@ def test_imports_run_one_way():
         # Only imports at load time: DyadicUnfolding.plot reaches up when it is called.
         for node in ast.parse(path.read_text(encoding="utf-8")).body:
             if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "dyad":
-                assert level[[*node.module.split("."), "__init__"][1]] <= own, (
-                    f"{path} imports {node.module}"
-                )
+                inner = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+                for name in inner:
+                    assert level.get(name, level["__init__"]) <= own, f"{path} imports {name}"

@@ -3,10 +3,25 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from dyad import baselines, datasets, distribution, metrics, model_selection
+from dyad import (
+    baselines,
+    boosting,
+    datasets,
+    distributed,
+    distribution,
+    inference,
+    metrics,
+    model_selection,
+)
 from dyad._loss import pl_loss
 from dyad._warnings import DegenerateMapWarning, IdentifiabilityWarning
+from dyad.io.model_file import load
+from dyad.io.pieces import convert
+from dyad.io.reader import read
 from dyad.models.bilinpl import BilinPL, LinPL
+from dyad.models.boosted import BoostedPL
+from dyad.models.ensemble import EnsemblePL
+from dyad.models.forest import ForestPL
 from dyad.models.ibpl import IBPL
 from dyad.models.jointpl import JointPL
 from dyad.models.plackett_luce import PlackettLuce
@@ -21,8 +36,11 @@ __version__ = "0.1.0"
 __all__ = [
     "IBPL",
     "BilinPL",
+    "BoostedPL",
     "DegenerateMapWarning",
     "DyadicUnfolding",
+    "EnsemblePL",
+    "ForestPL",
     "IdentifiabilityWarning",
     "JointPL",
     "LinPL",
@@ -31,11 +49,17 @@ __all__ = [
     "Rankings",
     "SiDRa",
     "baselines",
+    "boosting",
+    "convert",
     "datasets",
+    "distributed",
     "distribution",
+    "inference",
+    "load",
     "metrics",
     "model_selection",
     "pl_loss",
+    "read",
     "smacof",
     "unfold",
 ]

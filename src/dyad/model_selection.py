@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import check_random_state
 
 from dyad.rankings import Rankings
@@ -86,7 +87,8 @@ def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[t
             raise ValueError("the splits must all come from one Rankings")
     if contexts is not None and not shared:
         tables = [part.contexts.values for part in parts if part.contexts is not None]
-        contexts = Table(np.concatenate(tables), contexts.columns)
+        stack = sparse.vstack if sparse.issparse(tables[0]) else np.concatenate
+        contexts = Table(stack(tables), contexts.columns)
     lists = concatenate([part.lists for part in parts])
     indices = np.split(np.arange(len(lists)), np.cumsum([len(part) for part in parts])[:-1])
     whole = replace(first, lists=lists, contexts=contexts, names=None)

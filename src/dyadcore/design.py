@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse import issparse
 
 from dyadcore import tails
 from dyadcore.kernels import bilinear
@@ -24,7 +25,7 @@ _FEWEST_PER_CHUNK, _MOST_PER_CHUNK, _CHUNKS = 1e7, 4e8, 24
 
 
 @dataclass(frozen=True)
-class _Operands:
+class Operands:
     """Parameters, projected for the kernel. `learnt` is the table that gets a gradient."""
 
     learnt: Floats
@@ -33,7 +34,9 @@ class _Operands:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
+    """One way to multiply out xᵀWy."""
+
     route: int
     cost: float
     shape: tuple[int, int]  # of the learnt table
@@ -53,7 +56,7 @@ class Design:
         With `features` of shape (entries, d), or None.
     contexts : (rows, r) array, C-ordered
         r may be 0.
-    items : (K, c) array or None
+    items : (K, c) array, CSR matrix or None
         None makes items labels, with c = K.
     """
 
@@ -71,37 +74,43 @@ class Design:
         if lists.features is not None:
             lists = replace(lists, features=lists.features.astype(self.dtype, copy=False))
         self.lists, self.contexts = lists, contexts.astype(self.dtype, copy=False)
-        self.items = None if items is None else aligned(items, self.dtype)
+        self.items = items
+        if items is not None:
+            self.items = (
+                items.astype(self.dtype, copy=False)
+                if issparse(items)
+                else aligned(items, self.dtype)
+            )
         self.efron, self.n_threads = efron, n_threads
         self.shape = contexts.shape[1] + 1, lists.n_items if items is None else items.shape[1]
         self.n_features = 0 if lists.features is None else lists.features.shape[1]
         self.size = self.shape[0] * self.shape[1] + self.n_features
         self.plan = min(self.plans(), key=lambda plan: plan.cost)
 
-    def plans(self) -> list[_Plan]:
+    def plans(self) -> list[Plan]:
         """Return the ways to multiply out xᵀWy, each with its estimated cost."""
         r, c = self.shape[0] - 1, self.shape[1]
         n_items, entries = self.lists.n_items, self.lists.n_entries
         runs = entries if self.lists.varying else len(self.lists)
         rows = len(self.contexts)
-        project_items = 0 if self.items is None else n_items * (r + 1) * c
+        project_items = 0 if self.items is None else self.items.size * (r + 1)
         per_entry = _LOOKUP if self.items is None else _GATHER * c
         plans = [
-            _Plan(
+            Plan(
                 bilinear.RIGHT,
                 project_items + entries * (_SCATTER * r + _LOOKUP) + n_items * r * 40.0,
                 (n_items, r),
                 True,
             ),
-            _Plan(bilinear.PROJECT, runs * (r + 8) * c + entries * per_entry, (r + 1, c), False),
+            Plan(bilinear.PROJECT, runs * (r + 8) * c + entries * per_entry, (r + 1, c), False),
         ]
         if self.items is not None:
             cost = project_items + runs * (r + 8) * n_items + entries * _LOOKUP
-            plans.append(_Plan(bilinear.PROJECT, cost, (r + 1, n_items), True))
+            plans.append(Plan(bilinear.PROJECT, cost, (r + 1, n_items), True))
         if self.lists.context is not None:
             cost = rows * (r + 40) * c + entries * per_entry
-            plans.append(_Plan(bilinear.LEFT, cost, (rows, c), False))
-        return plans
+            plans.append(Plan(bilinear.LEFT, cost, (rows, c), False))
+        return [plan for plan in plans if plan.by_item or not issparse(self.items)]
 
     @cached_property
     def spans(self) -> list[Span]:
@@ -122,8 +131,12 @@ class Design:
     @property
     def has_bare_tails(self) -> bool:
         """Whether these are top-k lists of many labels without features, which have a shortcut."""
-        long_tails = self.lists.open_tail and self.lists.n_entries > 8 * len(self.lists.items)
-        return long_tails and self.has_only_labels
+        lists = self.lists
+        return (
+            self.has_only_labels
+            and lists.open_tail
+            and tails.are_long(lists.n_entries, len(lists.items))
+        )
 
     def split(self, w: Floats) -> tuple[Floats, Floats]:
         """Return W and β as views of a parameter vector."""
@@ -173,7 +186,7 @@ class Design:
 
         return product
 
-    def prepare(self, w: Floats) -> _Operands:
+    def prepare(self, w: Floats) -> Operands:
         """Do the projections that all chunks share."""
         W, beta = self.split(w)
         bias = None
@@ -186,9 +199,9 @@ class Design:
                 learnt = W.astype(self.dtype) @ self.items.T
             if self.plan.route == bilinear.RIGHT:
                 learnt, bias = learnt[:-1].T, learnt[-1].astype(np.float64)
-        return _Operands(aligned(learnt, self.dtype), bias, beta.astype(self.dtype))
+        return Operands(aligned(learnt, self.dtype), bias, beta.astype(self.dtype))
 
-    def forward(self, span: Span, chunk: Lists, operands: _Operands) -> Floats:
+    def forward(self, span: Span, chunk: Lists, operands: Operands) -> Floats:
         """Return the utilities of one chunk."""
         values = np.empty(len(chunk.items))
         self._sweep(bilinear.FORWARD, span, chunk, operands, values)
@@ -206,7 +219,7 @@ class Design:
         return loss, np.concatenate([learnt.ravel(), beta], dtype=np.float64)
 
     def _sweep(
-        self, task: int, span: Span, chunk: Lists, operands: _Operands, values: Floats | None = None
+        self, task: int, span: Span, chunk: Lists, operands: Operands, values: Floats | None = None
     ) -> list[Any]:
         route = self.plan.route
         left = self.contexts if chunk.context is not None else self.contexts[span[0] : span[1]]
@@ -215,10 +228,24 @@ class Design:
             left = operands.learnt
         elif route == bilinear.RIGHT:
             right = operands.learnt
+        return self._call(task, route, chunk, left, right, operands, values, self.plan.shape)
+
+    def _call(
+        self,
+        task: int,
+        route: int,
+        chunk: Lists,
+        left: Floats,
+        right: Floats | None,
+        operands: Operands,
+        values: Floats | None,
+        shape: Any,
+    ) -> list[Any]:
+        """Run the kernel; return the loss and the gradients, of which the first has `shape`."""
         gradients: list[Any] = [None, None, None]
         if task != bilinear.FORWARD:
             gradients = [
-                aligned_zeros(self.plan.shape, self.dtype),
+                aligned_zeros(shape, self.dtype),
                 np.zeros(chunk.n_items if route == bilinear.RIGHT else 0),
                 np.zeros(self.n_features, self.dtype),
             ]
@@ -246,9 +273,9 @@ def common_dtype(*tables: Floats | None, default: DTypeLike = np.float64) -> np.
     It is float64 all the same if rounding a smaller table would blur it, as it would timestamps.
     """
     filled = [table for table in tables if table is not None and table.size]
-    dtype = max(filled, key=np.size).dtype if filled else np.dtype(default)
+    dtype = max(filled, key=lambda table: table.size).dtype if filled else np.dtype(default)
     for table in filled:
-        if table.itemsize > dtype.itemsize:
+        if table.dtype.itemsize > dtype.itemsize and not issparse(table):
             spread = np.ptp(table, axis=0)
             if np.any((spread > 0) & (np.abs(table[0]) > _FARTHEST_FLOAT32 * spread)):
                 return table.dtype

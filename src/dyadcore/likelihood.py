@@ -23,6 +23,19 @@ def loss(lists: Lists, utilities: Floats, efron: bool, n_threads: int) -> tuple[
     return sum(ordered_map(part, lists.spans(_ENTRIES_PER_TASK), n_threads)), gradient
 
 
+def newton_terms(lists: Lists, utilities: Floats, efron: bool, n_threads: int) -> Floats:
+    """Return the NLL's gradient and Hessian diagonal in the utilities, as two rows."""
+    terms = np.empty((2, len(utilities)))
+
+    def fill(span: Span) -> None:
+        chunk, entries = lists.chunk(span), lists.entry_span(span)
+        pl.loss(chunk, utilities[entries], terms[0, entries], efron)
+        pl.hessian_diagonal(chunk, utilities[entries], terms[1, entries], efron)
+
+    run_all(fill, lists.spans(_ENTRIES_PER_TASK), n_threads)
+    return terms
+
+
 def losses(chunk: Lists, utilities: Floats, efron: bool) -> Floats:
     """Return each ranking's NLL, without its weight."""
     result = np.empty(len(chunk))
@@ -77,5 +90,14 @@ def compared_groups(lists: Lists) -> Ints:
     parent = np.arange(lists.n_items, dtype=np.int32)
     for _, chunk in lists.chunks():
         structure.link_items(chunk, (chunk.evidence() > 0).view(np.uint8), parent)
+    structure.flatten_forest(parent)
+    return parent
+
+
+def merged_groups(first: Ints, second: Ints) -> Ints:
+    """Return the `compared_groups` of two sets of rankings together."""
+    pairs = np.column_stack([first, second])[first != second].ravel()
+    parent, links = first.copy(), Lists(np.arange(len(pairs) // 2 + 1) * 2, pairs, len(first))
+    structure.link_items(links, np.ones(len(links), np.uint8), parent)
     structure.flatten_forest(parent)
     return parent

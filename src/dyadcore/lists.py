@@ -233,6 +233,65 @@ class Lists:
             groups = groups + (lengths < self.n_items)
         return (groups > 1) * (1.0 if self.weights is None else self.weights)
 
+    def total_evidence(self) -> float:
+        """Return the sum of `evidence`, in bounded memory."""
+        spans = self.spans(16 * CHUNK_ENTRIES)
+        return sum(float(self.between(*span).evidence().sum()) for span in spans)
+
+    def mean_positions(self) -> Floats:
+        """Return each item's mean mid-rank / (length + 1), by evidence; ½ if it never occurs."""
+        totals, counts = np.zeros(self.n_items), self.item_evidence()
+        for _, chunk in self.chunks():
+            weights = chunk.spread(chunk.evidence() / (chunk.lengths + 1))
+            totals += np.bincount(chunk.items, weights * chunk.mid_ranks(), self.n_items)
+        return np.divide(totals, counts, out=np.full_like(totals, 0.5), where=counts > 0)
+
+    def entry_contexts(self) -> Ints:
+        """Return each stored entry's row in the context table."""
+        rows = np.arange(len(self)) if self.context is None else self.context
+        return rows if self.varying else self.spread(rows)
+
+    def is_sound(self, n_contexts: int | None = None) -> bool:
+        """Return whether kernels can trust these arrays; for those that come from a file."""
+        offsets, size, indices = self.offsets, self.items.size, (np.int32, np.int64)
+        n = offsets.size - 1
+        expected: list[tuple[Any, tuple[int, ...], Any]] = [
+            (offsets, (n + 1,), [np.int64]),
+            (self.items, (size,), indices),
+            (self.tied, (size,), [np.uint8]),
+            (self.weights, (n,), [np.float64]),
+            (self.context, (size if self.varying else n,), indices),
+            (self.scores, (size,), [np.float64]),
+            (
+                self.features,
+                (size, *getattr(self.features, "shape", ())[-1:]),
+                [np.float32, np.float64],
+            ),
+        ]
+        if (
+            n < 0
+            or not 0 <= self.n_items < 2**31
+            or any(a is not None and (a.shape != s or a.dtype not in t) for a, s, t in expected)
+            or (offsets[0], offsets[-1]) != (0, size)
+            or (self.varying and (self.context is None or self.open_tail))
+            or (self.open_tail and self.features is not None)
+            or (self.context is None and n_contexts not in (None, n))
+        ):
+            return False
+        for start in range(0, n, CHUNK_ENTRIES):
+            own = offsets[start : start + CHUNK_ENTRIES + 1]
+            if np.any(own[1:] < own[:-1]) or own[-1] > size:
+                return False
+            if self.tied is not None and self.tied[own[own < size]].any():
+                return False
+        limits = [(self.items, self.n_items), (self.tied, 2), (self.weights, np.inf)]
+        limits.append((self.context, 2**31 if n_contexts is None else n_contexts))
+        return all(a is None or not a.size or 0 <= a.min() <= a.max() < top for a, top in limits)
+
+    def is_chunk_of(self, n_items: int) -> bool:
+        """Return whether these are sound rankings of so many items, as `chunk` returns them."""
+        return self.is_sound() and self.n_items == n_items and not self.open_tail
+
     def item_evidence(self) -> Floats:
         """Return the summed `evidence` of the rankings that hold each item."""
         if self.open_tail:

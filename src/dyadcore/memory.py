@@ -1,5 +1,6 @@
 """Allocation: aligned tables, and refusing what cannot fit."""
 
+import mmap
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,22 @@ def aligned(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     result = aligned_zeros((matrix.shape[0], matrix.shape[1]), dtype)
     result[...] = matrix
     return result
+
+
+def dense(table: Any, what: str = "the features") -> NDArray[Any]:
+    """Return a table as an array, which a sparse one must have room for."""
+    if isinstance(table, np.ndarray):
+        return table
+    size = float(table.shape[0]) * table.shape[1] * table.dtype.itemsize
+    require_memory(size, f"{what}, once made dense,", "select or project the features first")
+    return table.toarray()
+
+
+def is_mapped(array: Any) -> bool:
+    """Return whether an array's memory is a file's."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.obj if isinstance(array, memoryview) else array.base
+    return isinstance(array, mmap.mmap)
 
 
 def total_memory() -> float:

@@ -9,10 +9,11 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from dyadcore.kernels import plnet
 from dyadcore.lists import Floats, Ints, Lists, Span
-from dyadcore.memory import aligned_zeros
+from dyadcore.memory import aligned_zeros, dense
 from dyadcore.parallel import ordered_sum, run_all, serial_blas
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu")  # in the order of the constants in _simd.h
@@ -68,6 +69,12 @@ class Network:
         return [*weights, w[output:first].reshape(-1, 1)], biases
 
 
+def _ready(table: Any, dtype: np.dtype[Any]) -> Any:
+    if table is None or issparse(table):
+        return table if table is None else table.astype(dtype, copy=False)
+    return np.ascontiguousarray(table, dtype)
+
+
 class Evaluator:
     """A network together with rankings and their tables, in the precision `dtype`."""
 
@@ -87,8 +94,7 @@ class Evaluator:
         if lists.features is not None:
             lists = replace(lists, features=np.ascontiguousarray(lists.features, dtype))
         self.network, self.lists, self.efron, self.n_threads = network, lists, efron, n_threads
-        self.contexts = np.ascontiguousarray(contexts, dtype)
-        self.items = None if items is None else np.ascontiguousarray(items, dtype)
+        self.contexts, self.items = _ready(contexts, dtype), _ready(items, dtype)
 
         lengths = (
             np.array([lists.n_items]) if lists.open_tail else lists.lengths[lists.evidence() > 0]
@@ -99,6 +105,8 @@ class Evaluator:
         inputs_per_entry = inputs + network.n_contexts / (1 if lists.varying else self.length)
         products = inputs_per_entry * widths[0] + sum(a * b for a, b in pairwise(widths))
         self.entry_work = products + _PER_UNIT * sum(widths) + 50
+        self.entry_cells = 1.0 + network.n_dyad_features
+        self.entry_cells += inputs_per_entry if issparse(contexts) or issparse(items) else 0
 
     def only(self, rankings: Ints) -> Evaluator:
         """Return the evaluator of some rankings."""
@@ -116,7 +124,15 @@ class Evaluator:
         return other
 
     def _pass(self, chunk: Lists) -> plnet.Pass:
-        return plnet.Pass(self.network, chunk, self.contexts, self.items, self.efron)
+        """Return a chunk for the kernels, with the sparse rows that it uses written out."""
+        contexts, items = self.contexts, self.items
+        if issparse(contexts) and chunk.context is not None:
+            used, places = np.unique(chunk.context, return_inverse=True)
+            chunk, contexts = replace(chunk, context=places.astype(np.int32)), dense(contexts[used])
+        if issparse(items):
+            used, places = np.unique(chunk.items, return_inverse=True)
+            chunk, items = replace(chunk, items=places.astype(np.int32)), dense(items[used])
+        return plnet.Pass(self.network, chunk, contexts, items, self.efron)
 
     def _spans(self, least_work: float = 0) -> list[Span]:
         return self.lists.spans(int(max(_TASK_WORK, least_work) / self.entry_work) + 1)
@@ -146,7 +162,7 @@ class Evaluator:
 
     def _stretches(self, order: Ints, work: float, multiple: int) -> Iterator[Lists]:
         """Yield the rankings in the given order: all at once, unless that would take long."""
-        entries = min(work / self.entry_work, _MOST_CELLS / (1 + self.network.n_dyad_features))
+        entries = min(work / self.entry_work, _MOST_CELLS / self.entry_cells)
         size = multiple * max(1, int(entries / self.length / multiple))
         unweighted = replace(self.lists, weights=None)
         for start in range(0, len(order), size):

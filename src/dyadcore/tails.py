@@ -17,6 +17,11 @@ from dyadcore.parallel import ordered_sum
 _SMALLEST_TAIL = 1e-3
 
 
+def are_long(n_entries: int, n_stored: int) -> bool:
+    """Return whether open tails make up enough of the entries for this shortcut to pay."""
+    return n_entries > 8 * n_stored
+
+
 def loss(lists: Lists, utility: Floats, efron: bool, n_threads: int) -> tuple[float, Floats]:
     """Return the NLL of rankings with open tails, and its gradient in each label's utility."""
     utility = utility - utility.max()

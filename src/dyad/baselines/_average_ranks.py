@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dyad.models.base import Ranker, warn_about_labels
-from dyad.models.inputs import Dyads, Schema, by_label
-from dyadcore.likelihood import compared_groups
+from dyad.models.base import Ranker, check_labels
+from dyad.models.inputs import Schema, by_label
+from dyad.rankings._dyads import Dyads
 from dyadcore.lists import Floats
 
 
@@ -25,13 +25,8 @@ class AverageRanks(Ranker):
     _parameter_constraints: ClassVar[dict[str, Any]] = {}
 
     def _fit(self, dyads: Dyads, schema: Schema) -> None:
-        totals = np.zeros(schema.n_items)
-        for _, chunk in dyads.lists.chunks():
-            weights = chunk.spread(chunk.evidence() / (chunk.lengths + 1))
-            totals += np.bincount(chunk.items, weights * chunk.mid_ranks(), schema.n_items)
-        counts = dyads.lists.item_evidence()
-        shares = np.divide(totals, counts, out=np.full_like(totals, 0.5), where=counts > 0)
-        warn_about_labels(dyads.lists, compared_groups(dyads.lists), schema)
+        shares = dyads.lists.mean_positions()
+        check_labels(dyads.lists, schema)
         # Rounding keeps equal averages tied, whatever order they were summed in.
         self.average_ranks_ = (shares * (schema.n_items + 1)).round(9)
 

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
-from dyad.models.base import Ranker, warn_about_labels
-from dyad.models.inputs import Dyads, Schema
+from dyad.models.base import Ranker, check_labels
+from dyad.models.inputs import Schema
 from dyad.optimize.scaling import Moments
-from dyadcore.likelihood import compared_groups
+from dyad.rankings._dyads import Dyads
 from dyadcore.lists import Floats, Ints, Lists, offsets_from
 from dyadcore.memory import require_memory
 from dyadcore.parallel import serial_blas
@@ -42,8 +42,7 @@ class PenalisedRanker(Ranker):
         self._moments = Moments.of(contexts, lists.evidence(), 1)
         with serial_blas():
             self._learn(self._with_constant(contexts), lists.chunk(), dyads.items)
-        if schema.uses_labels:
-            warn_about_labels(lists, compared_groups(lists), schema)
+        check_labels(lists, schema)
 
     def _with_constant(self, contexts: Floats) -> Floats:
         return np.column_stack([self._moments.standardise(contexts), np.ones(len(contexts))])

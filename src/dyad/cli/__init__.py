@@ -1,25 +1,50 @@
 """The ``dyad`` command."""
 
 import argparse
+import os
+import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from dyad import __version__
-from dyad.cli import demo
+from dyad.cli import convert, demo, evaluate, fit, maps, rank, summary
+from dyad.cli.reading import with_flags
 
 __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="dyad", description="Learn from rankings of dyads.")
+    parser = argparse.ArgumentParser(
+        prog="dyad",
+        description="Learn from rankings of dyads: (context, item) pairs with features.",
+        epilog="Run 'dyad COMMAND --help' for a command's options.",
+    )
     parser.add_argument("--version", action="version", version=f"dyadrank {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    demo.register(commands)
+    for command in fit, evaluate, rank, summary, maps, convert, demo:
+        command.register(commands)
     args = parser.parse_args(argv)
     try:
-        args.run(args)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _show_warning
+            args.run(args)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
-    except ValueError as error:
-        parser.exit(1, f"dyad: error: {error}\n")
+    except BrokenPipeError:  # whoever read the output has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ImportError, MemoryError, OSError, ValueError) as error:
+        message = str(error) or type(error).__name__
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        print(f"dyad: error: {with_flags(message)}", file=sys.stderr)
+        return 1
     return 0
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"dyad: warning: {with_flags(str(message))}", file=sys.stderr)

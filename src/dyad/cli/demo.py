@@ -3,7 +3,6 @@
 import argparse
 import time
 import warnings
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from dyad import BilinPL, IdentifiabilityWarning, Rankings, unfold
 from dyad.baselines import AverageRanks
+from dyad.cli.maps import draw
 from dyad.datasets import load_ga_tsp
 from dyad.model_selection import k_fold
 from dyadcore.kernels import bilinear, instruction_set
@@ -87,24 +87,14 @@ def _recommend(rankings: Rankings, problem: str) -> BilinPL:
 
 
 def _draw_map(model: BilinPL, rankings: Rankings, problem: str, path: Path) -> None:
-    from matplotlib.figure import Figure  # slow to import, and not needed for --help
-
     problems, configurations, _ = load_ga_tsp(as_frames=True)
-    figure, picture = Figure(figsize=(9, 5.5), layout="constrained"), BytesIO()
-    ax = figure.subplots()
-    ax.set_title("Problems lie near the genetic algorithms that suit them")
-    unfold(model, rankings, verbose=False).plot(
-        ax,
+    draw(
+        unfold(model, rankings, verbose=False),
+        path,
+        "Problems lie near the genetic algorithms that suit them",
         context_color=problems["n_cities"],
         item_color=configurations["crossover"],
         focus=problem,
         max_labels=4,
     )
-    figure.savefig(picture, format=path.suffix[1:] or "png", dpi=110)
-    try:
-        path.write_bytes(picture.getvalue())
-    except OSError as error:
-        raise ValueError(
-            f"cannot write {path}: {error.strerror}; pass --map another file"
-        ) from None
     print(f"The map is in {path}.")

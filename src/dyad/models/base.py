@@ -4,28 +4,32 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._warnings import IdentifiabilityWarning, warn
 from dyad.distribution import Distribution
 from dyad.metrics import _weighted_mean
-from dyad.models.inputs import Dyads, Schema, read_data, warn_unseen, with_cube
+from dyad.models.inputs import Schema, read_data, warn_unseen, with_cube
+from dyad.models.retrieval import best_of_rows, check_k, read_excluded, search
+from dyad.models.saved import Saved
 from dyad.rankings import Rankings
 from dyad.rankings._data import Data
-from dyad.rankings._tables import Table, count_axes, own_names, read_table, show_some
+from dyad.rankings._dyads import Dyads, all_pairs
+from dyad.rankings._encoding import Encodings, read_encoded
+from dyad.rankings._tables import Table, count_axes, own_names, show_some
 from dyadcore import likelihood
 from dyadcore.design import common_dtype
 from dyadcore.lists import Flags, Floats, Ints, Lists
-from dyadcore.parallel import count_threads
+from dyadcore.memory import require_memory
+from dyadcore.parallel import count_threads, slices
 
 _CELLS = 1 << 22  # utilities held at a time by methods that do not return them all
 
@@ -35,13 +39,13 @@ THRESHOLD = [Interval(Real, 0, 1, closed="right")]
 TIES = [StrOptions({"efron", "breslow"})]
 
 
-class Ranker(BaseEstimator, ABC):
+class Ranker(Saved, ABC):
     """A model that gives each dyad a utility.
 
     A subclass says which features it `_uses`, and implements `_fit` and `_matrix`.
     """
 
-    # Any of "contexts", "items", "dyads", and "labels" for items without features.
+    # Any of "contexts", "items", "dyads", "labels" for items without features, and "sparse".
     _uses: ClassVar[frozenset[str]]
     _schema: Schema
 
@@ -57,15 +61,8 @@ class Ranker(BaseEstimator, ABC):
         """Return one utility for each entry."""
         parts = []
         for span, chunk in dyads.lists.chunks():
-            owner = (
-                np.arange(len(chunk.items))
-                if chunk.varying
-                else chunk.spread(np.arange(len(chunk)))
-            )
-            rows, owner = np.unique(
-                owner + span[0] if chunk.context is None else chunk.context[owner],
-                return_inverse=True,
-            )
+            first = span[0] if chunk.context is None else 0
+            rows, owner = np.unique(first + chunk.entry_contexts(), return_inverse=True)
             utilities, step = np.empty(len(owner)), max(1, _CELLS // max(1, len(dyads.items)))
             for start in range(0, len(rows), step):
                 here = (owner >= start) & (owner < start + step)
@@ -73,6 +70,27 @@ class Ranker(BaseEstimator, ABC):
                 utilities[here] = matrix[owner[here] - start, chunk.items[here]]
             parts.append(utilities)
         return np.concatenate(parts)
+
+    def _matrix_from_entries(self, contexts: Floats, items: Any) -> Floats:
+        """Implement `_matrix` for a model that overrides `_entries`."""
+        shape = contexts.shape[0], items.shape[0]
+        return self._utilities(all_pairs(contexts, items)).reshape(shape)
+
+    def _is_sound(self) -> bool:
+        schema = self._schema
+        return schema.is_sound() and self.item_names_.shape == (schema.n_items,) == (self.n_items_,)
+
+    def _try_out(self) -> None:
+        schema, n = self._schema, min(2, self._schema.n_items)
+        require_memory(800.0 * sum(schema.widths), "the model", "is the file damaged?")
+        features = np.zeros((n, schema.n_dyad_features)) if schema.n_dyad_features else None
+        lists = Lists(np.array([0, n]), np.arange(n), schema.n_items, features=features)
+        with np.errstate(all="ignore"):
+            utilities = self._utilities(
+                Dyads(lists, np.zeros((1, schema.n_contexts)), schema.candidates(None))
+            )
+        if utilities.shape != (n,) or self._contextual not in (True, False):
+            raise ValueError("it predicts the wrong number of utilities")
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from rankings.
@@ -87,33 +105,40 @@ class Ranker(BaseEstimator, ABC):
         sample_weight : (n,) array, optional
             Multiplies the rankings' own weights.
         """
+        data, schema = self._training_data(X, y, sample_weight)
+        self._fit_aligned(schema.align(data), schema)
+        self._remember_contexts(data.contexts)
+        return self
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Schema]:
         self._validate_params()
         data = read_data(X, y, sample_weight, type(self).__name__)
         require_evidence(data.lists)
-        schema = Schema.of(data, type(self).__name__, self._uses)
-        dyads = schema.align(data)
-        self._fit(dyads, schema)
-        self._remember(schema, data, dyads)
-        return self
+        return data, Schema.of(data, type(self).__name__, self._uses)
 
-    def _remember(self, schema: Schema, data: Data, dyads: Dyads) -> None:
+    def _fit_aligned(self, dyads: Dyads, schema: Schema) -> None:
+        self._fit(dyads, schema)
+        self._remember(schema, dyads.dtype, dyads.lists.varying)
+
+    def _remember(self, schema: Schema, dtype: np.dtype[Any], varying: bool) -> None:
         """Keep the schema, and publish it under scikit-learn's names."""
-        self._schema = schema
-        self._was_float32 = (
-            common_dtype(dyads.contexts, dyads.table, dyads.lists.features) == np.float32
-        )
-        self._contextual = not dyads.lists.varying
-        self.n_items_ = schema.n_items
+        self._schema, self._was_float32, self._contextual = schema, dtype == np.float32, not varying
+        self.n_items_, self.n_features_in_ = schema.n_items, schema.n_contexts
         self.item_names_ = np.asarray(schema.labels())
-        self.n_features_in_ = 0 if data.contexts is None else data.contexts.values.shape[1]
-        for name, columns in [
-            ("feature_names_in_", None if data.contexts is None else data.contexts.columns),
-            ("item_feature_names_", None if schema.items is None else schema.items.columns),
-            ("dyad_feature_names_", schema.dyad_columns),
-        ]:
-            self.__dict__.pop(name, None)
-            if columns is not None and own_names(columns) is not None:
-                setattr(self, name, np.asarray(columns, dtype=object))
+        self._name_columns("feature_names_in_", schema.context_columns)
+        self._name_columns("item_feature_names_", schema.item_columns)
+        self._name_columns("dyad_feature_names_", schema.dyad_columns)
+
+    def _remember_contexts(self, contexts: Table | None) -> None:
+        """Publish the contexts' columns even if the model ignores them, as scikit-learn asks."""
+        if contexts is not None:
+            self.n_features_in_ = contexts.values.shape[1]
+            self._name_columns("feature_names_in_", contexts.columns)
+
+    def _name_columns(self, attribute: str, columns: Any) -> None:
+        self.__dict__.pop(attribute, None)
+        if columns is not None and own_names(columns) is not None:
+            setattr(self, attribute, np.asarray(columns, dtype=object))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_schema")
@@ -145,28 +170,43 @@ class Ranker(BaseEstimator, ABC):
     def _blocks(self, X: Any, items: Any, *, whole: bool = False) -> Iterator[Floats]:
         """Yield the rows of `decision_function`, a bounded number at a time."""
         check_is_fitted(self)
-        schema = self._schema
-        X = list(X) if isinstance(X, Iterator) else X
-        if schema.n_dyad_features:
-            yield self._listed_utilities(X, items)
+        if self._schema.n_dyad_features:
+            dyads = self._listed(X, items)
+            lists, utilities = dyads.lists, self._utilities(dyads)
+            matrix = np.full((len(lists), lists.n_items), -np.inf, utilities.dtype)
+            matrix[lists.cells()] = utilities
+            yield matrix
             return
-        if isinstance(X, Rankings):
-            table = X._data.context_rows() if schema.n_contexts else X._data.contexts
-            contexts = schema.contexts(table, len(X))
-            candidates = schema.items_of(X._data) if items is None else schema.candidates(items)
-        else:
-            table = None if X is None else read_table(X, "X")
-            self._check_width(table)
-            contexts = schema.contexts(table, 1 if table is None else len(table))
-            candidates = schema.candidates(items)
-        step = max(1, len(contexts) if whole else _CELLS // max(1, len(candidates)))
-        for start in range(0, max(1, len(contexts)), step):
+        contexts, candidates = self._sides(X, items)
+        n, n_items = contexts.shape[0], candidates.shape[0]
+        if whole:
+            size = float(n) * n_items * contexts.dtype.itemsize
+            require_memory(size, f"a matrix of {n:,} contexts by {n_items:,} items", "use top_k")
+        step = max(1, n if whole else _CELLS // max(1, n_items))
+        for start in range(0, max(1, n), step):
             yield self._matrix(contexts[start : start + step], candidates)
+
+    def _sides(self, X: Any, items: Any) -> tuple[Floats, Any]:
+        """Return a prediction's contexts and items, in the model's terms."""
+        schema, X = self._schema, list(X) if isinstance(X, Iterator) else X
+        if isinstance(X, Rankings):
+            data = X._data.recoded(schema.encodings)
+            table = data.context_rows() if schema.n_contexts else data.contexts
+            candidates = schema.items_of(data) if items is None else schema.candidates(items)
+            return schema.contexts(table, len(X)), candidates
+        table = None
+        if isinstance(X, pd.DataFrame) and not (self.n_features_in_ and X.shape[1]):
+            table = Table(np.empty((len(X), 0)))
+        elif X is not None:
+            table = read_encoded(X, schema.encodings.contexts, "X")
+            self._check_width(table)
+        return schema.contexts(table, 1 if table is None else len(table)), schema.candidates(items)
 
     def _describe_items(self, X: Any, items: Any) -> tuple[Any, Any]:
         """Return the features and the names of a prediction's columns, each if it is known."""
-        schema, own = self._schema, X._data if isinstance(X, Rankings) and items is None else None
-        features = None
+        schema, own, features = self._schema, None, None
+        if isinstance(X, Rankings) and items is None:
+            own = X._data.recoded(Encodings(items=schema.encodings.items))
         if schema.items is not None:
             features = schema.candidates(items) if own is None else schema.items_of(own)
         if items is None:
@@ -178,21 +218,19 @@ class Ranker(BaseEstimator, ABC):
         )
         return features, self.item_names_[np.asarray(items)] if by_position else items
 
-    def _listed_utilities(self, X: Any, items: Any) -> Floats:
+    def _listed(self, X: Any, items: Any) -> Dyads:
+        """Return the dyads to predict, for a model with dyad features."""
+        X = list(X) if isinstance(X, Iterator) else X
         if items is not None:
             raise ValueError("with dyad features, the items to rank come inside X, not as items=")
         if isinstance(X, Rankings):
-            data = X._data
+            data = X._data.recoded(self._schema.encodings)
             data.context_rows()
         elif X is not None and count_axes(X) == 3:
             data = with_cube(Rankings.from_ranks(np.ones(np.shape(X)[:2]))._data, X)
         else:
             data = Rankings.from_orderings([])._data
-        dyads = self._schema.align(data)
-        lists, utilities = dyads.lists, self._utilities(dyads)
-        matrix = np.full((len(lists), lists.n_items), -np.inf, utilities.dtype)
-        matrix[lists.cells()] = utilities
-        return matrix
+        return self._schema.align(data)
 
     def predict(self, X: Any = None, items: Any = None) -> Ints:
         """Return the (n, K) ranks: 1 is best, and equal utilities share a rank.
@@ -201,20 +239,58 @@ class Ranker(BaseEstimator, ABC):
         """
         return np.concatenate([_ranks(block) for block in self._blocks(X, items)])
 
-    def top_k(self, X: Any, k: int, items: Any = None) -> tuple[Ints, Floats]:
+    def top_k(
+        self, X: Any, k: int, items: Any = None, *, exclude: Any = None
+    ) -> tuple[Ints, Floats]:
         """Return the indices and utilities of each context's k best items, best first.
 
-        Both have shape (n, k). `X` and `items` are as in `decision_function`.
+        Both have shape (n, k). The search is exact, and its memory does not grow with n × K.
+
+        Parameters
+        ----------
+        X, items
+            As in `decision_function`.
+        k : int
+        exclude : n lists, Rankings, or a sparse (n, K) matrix, optional
+            The items to leave out for each context. A list holds indices, as this method
+            returns them, or names that are text. `Rankings` exclude what they list. A context
+            that is left with fewer than k items ends in the index −1 and the utility −inf.
         """
-        indices: list[Ints] = []
-        utilities: list[Floats] = []
-        for block in self._blocks(X, items):
-            if not isinstance(k, Integral) or not 1 <= k <= block.shape[1]:
-                raise ValueError(f"k must be a whole number from 1 to {block.shape[1]}, not {k!r}")
-            best, values = best_of_rows(block, k)
-            indices.append(best)
-            utilities.append(values)
-        return np.concatenate(indices), np.concatenate(utilities)
+        check_is_fitted(self)
+        items, matrix = list(items) if isinstance(items, Iterator) else items, None
+        if self._schema.n_dyad_features:
+            matrix = self.decision_function(X, items)
+            shape = matrix.shape[0], matrix.shape[1]
+        else:
+            contexts, candidates = self._sides(X, items)
+            shape = contexts.shape[0], candidates.shape[0]
+        k = check_k(k, shape[1])
+        excluded = read_excluded(exclude, shape, lambda: self._describe_items(X, items)[1])
+        if matrix is not None:
+            return best_of_rows(matrix, k, excluded)
+        return self._best(contexts, candidates, k, excluded)
+
+    def _best(self, contexts: Floats, items: Any, k: int, excluded: Any) -> tuple[Ints, Floats]:
+        """Search whole rows of labels, which may depend on each other, and tiles of other items."""
+        shape, dtype = (
+            (contexts.shape[0], items.shape[0]),
+            self._matrix(contexts[:0], items[:1]).dtype,
+        )
+        if items.ndim == 2:
+            return search(
+                lambda rows: lambda columns: self._matrix(contexts[rows], items[columns]),
+                shape,
+                k,
+                dtype,
+                excluded,
+            )
+        found = [
+            best_of_rows(
+                self._matrix(contexts[rows], items), k, None if excluded is None else excluded[rows]
+            )
+            for rows in slices(max(1, shape[0]), max(1, _CELLS // shape[1]))
+        ]
+        return np.concatenate([own[0] for own in found]), np.concatenate([own[1] for own in found])
 
     def utilities(self, rankings: Rankings) -> Floats:
         """Return one utility for each entry, in the order of ``rankings.item_index``."""
@@ -230,7 +306,7 @@ class Ranker(BaseEstimator, ABC):
         return (
             common_dtype(*tables, default=contexts.dtype)
             if self._was_float32
-            else np.result_type(*tables)
+            else np.result_type(*(table.dtype for table in tables))
         )
 
     def _utilities(self, dyads: Dyads) -> Floats:
@@ -250,10 +326,8 @@ class Ranker(BaseEstimator, ABC):
 
     def _scored_parts(self, dyads: Dyads) -> Iterator[tuple[Lists, Floats]]:
         """Yield runs of rankings with their utilities, a bounded number of entries at a time."""
-        own = dyads.lists.context is None
-        for start, stop in dyads.lists.spans(_CELLS):
-            contexts = dyads.contexts[start:stop] if own else dyads.contexts
-            part = replace(dyads, lists=dyads.lists.between(start, stop), contexts=contexts)
+        for span in dyads.lists.spans(_CELLS):
+            part = dyads.between(*span)
             yield part.lists, self._entries(part)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -306,14 +380,6 @@ class PLRanker(Ranker):
         return -sum(likelihood.loss(*part, self._efron, self._n_threads)[0] for part in parts)
 
 
-def best_of_rows(matrix: Floats, k: int) -> tuple[Ints, Floats]:
-    """Return the columns and values of each row's k largest entries, largest first."""
-    best = np.sort(np.argpartition(matrix, -int(k), axis=1)[:, -int(k) :], axis=1)
-    values = np.take_along_axis(matrix, best, axis=1)
-    order = np.argsort(-values, axis=1, kind="stable")
-    return np.take_along_axis(best, order, axis=1), np.take_along_axis(values, order, axis=1)
-
-
 def _ranks(utilities: Floats) -> Ints:
     if (overflown := np.isnan(utilities).any(axis=1)).any():
         raise ValueError(
@@ -324,18 +390,27 @@ def _ranks(utilities: Floats) -> Ints:
 
 def require_evidence(lists: Lists) -> None:
     """Refuse data in which no ranking prefers anything to anything."""
-    if not lists.evidence().any():
-        detail = (
-            "there is one class only (labels go in a one-dimensional y)"
-            if lists.n_items == 1
-            else ("each has weight zero, fewer than two items, or only tied items")
-        )
-        raise ValueError(f"none of the {len(lists)} rankings prefers one item to another: {detail}")
+    if not any(lists.between(*span).evidence().any() for span in lists.spans()):
+        raise no_evidence(len(lists), lists.n_items)
 
 
-def warn_about_labels(lists: Lists, groups: Ints, schema: Schema) -> None:
+def no_evidence(n_rankings: int, n_items: int) -> ValueError:
+    """Return the error for such data."""
+    detail = "each has weight zero, fewer than two items, or only tied items"
+    if n_items == 1:
+        detail = "there is one class only (labels go in a one-dimensional y)"
+    return ValueError(f"none of the {n_rankings} rankings prefers one item to another: {detail}")
+
+
+def check_labels(lists: Lists, schema: Schema) -> None:
+    """Warn about the labels of some rankings, if the model uses labels."""
+    if schema.uses_labels:
+        warn_about_labels(lists.item_evidence(), likelihood.compared_groups(lists), schema)
+
+
+def warn_about_labels(evidence: Floats, groups: Ints, schema: Schema) -> None:
     """Warn of labels that never occur, and of groups of labels that are never compared."""
-    names, seen = schema.labels(), lists.item_evidence() > 0
+    names, seen = schema.labels(), evidence > 0
     if not seen.all():
         warn_unseen(names[~seen])
     roots = np.unique(groups[seen])

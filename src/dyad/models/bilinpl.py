@@ -1,9 +1,17 @@
 """The bilinear Plackett-Luce model, and its special case for plain labels."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from dyad.models.linear import LinearRanker
-from dyadcore.lists import Floats
+from dyad.models.retrieval import search
+from dyadcore.lists import Floats, Ints
+from dyadcore.memory import dense
+
+_FEW_ITEMS = 2048
 
 
 class _MatrixRanker(LinearRanker):
@@ -12,6 +20,52 @@ class _MatrixRanker(LinearRanker):
 
     def _weights(self) -> tuple[Floats, Floats]:
         return np.vstack([self.coef_, self.intercept_]), self.dyad_coef_
+
+    def query_vectors(self, X: Any = None) -> Floats:
+        """Return a vector for each context, whose inner product with an item's is the utility.
+
+        With `item_vectors`, any inner-product index can serve the model. The vectors are as
+        short as they can be: the item features' number, or the context features' plus 1.
+        """
+        self._require_vectors()
+        contexts, _ = self._sides(X, np.empty(0, np.int64))
+        W = self._weights()[0].astype(self._precision(contexts))
+        if self._items_are_vectors():
+            return contexts.astype(W.dtype, copy=False) @ W[:-1] + W[-1]
+        return np.column_stack([dense(contexts), np.ones(contexts.shape[0])]).astype(W.dtype)
+
+    def item_vectors(self, items: Any = None) -> Floats:
+        """Return a vector for each item; `items` is as in `decision_function`."""
+        self._require_vectors()
+        own: Any = self._schema.candidates(items)
+        W = self._for_items(own)
+        if self._items_are_vectors():
+            return dense(own).astype(self._precision(own))
+        return np.ascontiguousarray(
+            W.T if own.ndim == 1 else own @ W.T.astype(self._precision(own))
+        )
+
+    def _require_vectors(self) -> None:
+        check_is_fitted(self)
+        if self._schema.n_dyad_features:
+            raise ValueError("with dyad features, a utility is no product of two vectors")
+
+    def _items_are_vectors(self) -> bool:
+        r, c, _ = self._schema.widths
+        return not self._schema.uses_labels and c <= r + 1
+
+    def _best(self, contexts: Floats, items: Any, k: int, excluded: Any) -> tuple[Ints, Floats]:
+        if items.ndim == 1 or items.shape[0] <= _FEW_ITEMS:
+            return super()._best(contexts, items, k, excluded)
+        W = self._weights()[0].astype(dtype := self._precision(contexts, items))
+
+        def tiles(rows: slice) -> Callable[[slice], Floats]:
+            queries = contexts[rows].astype(dtype, copy=False) @ W[:-1] + W[-1]
+            return lambda columns: queries @ items[columns].astype(dtype, copy=False).T
+
+        return search(
+            tiles, (contexts.shape[0], items.shape[0]), k, dtype, excluded, self._n_threads
+        )
 
 
 class BilinPL(_MatrixRanker):
@@ -73,7 +127,7 @@ class BilinPL(_MatrixRanker):
         The names exist if the tables had any.
     """
 
-    _uses = frozenset({"contexts", "items", "labels", "dyads"})
+    _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})
 
 
 class LinPL(_MatrixRanker):
@@ -84,4 +138,4 @@ class LinPL(_MatrixRanker):
     one column of `coef_` and one entry of `intercept_` for each label.
     """
 
-    _uses = frozenset({"contexts", "labels", "dyads"})
+    _uses = frozenset({"contexts", "labels", "dyads", "sparse"})

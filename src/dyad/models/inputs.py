@@ -12,11 +12,14 @@ import pandas as pd
 from dyad._warnings import IdentifiabilityWarning, warn
 from dyad.rankings import Rankings
 from dyad.rankings._data import Data
+from dyad.rankings._dyads import Dyads
+from dyad.rankings._encoding import NO_ENCODINGS, Encodings, read_encoded
 from dyad.rankings._tables import (
     Table,
     check_indices,
     count_axes,
     find_rows,
+    match_ids,
     match_rows,
     own_names,
     read_ids,
@@ -24,15 +27,17 @@ from dyad.rankings._tables import (
     show_some,
 )
 from dyad.rankings._targets import read_target
-from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.lists import Floats, Ints
+from dyadcore.memory import dense
 
 
 def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | None = None) -> Data:
     """Read the arguments of `fit` or `score`."""
+    encodings = NO_ENCODINGS if known is None else known.encodings
     if isinstance(X, Rankings):
         if y is not None:
             raise ValueError("X already holds the rankings, so y must be left out")
-        return X._data.reweighted(sample_weight)
+        return X._data.recoded(encodings).reweighted(sample_weight)
     if y is None:
         raise ValueError(
             f"{model} requires y to be passed, but the target y is None; pass features and "
@@ -49,9 +54,9 @@ def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | No
     if X is not None and count_axes(X := list(X) if isinstance(X, Iterator) else X) == 3:
         data = with_cube(data, X)
     elif X is not None:
-        table = read_table(X, "X")
+        table = read_encoded(X, encodings.contexts, "X")
         data = data.with_own_contexts(table.take(match_rows(table.ids, data.names, "X")), "X")
-    return data.reweighted(sample_weight)
+    return data.recoded(encodings).reweighted(sample_weight)
 
 
 def with_cube(data: Data, cube: Any) -> Data:
@@ -64,47 +69,6 @@ def with_cube(data: Data, cube: Any) -> Data:
     cells = lists.cells()
     features = read_table(Table(cube[cells] * 1.0, index=pd.MultiIndex.from_arrays(cells)), "X")
     return replace(data, lists=replace(lists, features=features.values), feature_names=None)
-
-
-@dataclass(frozen=True)
-class Dyads:
-    """Rankings in a model's terms: only the features it uses, in the order it knows.
-
-    `items` is a (K, c) table or, for a model of labels, each item's label: −1 if it is new.
-    """
-
-    lists: Lists
-    contexts: Floats
-    items: Floats | Ints
-
-    @property
-    def table(self) -> Any:
-        """The item features, or None for labels."""
-        return self.items if self.items.ndim == 2 else None
-
-    def take(self, rankings: Ints) -> Dyads:
-        """Return some rankings."""
-        own = self.lists.context is None
-        return Dyads(
-            self.lists.take(rankings), self.contexts[rankings] if own else self.contexts, self.items
-        )
-
-    def context_rows(self, model: str) -> Floats:
-        """Return one context for each ranking, for a model that cannot do without."""
-        if self.lists.varying or not self.contexts.shape[1]:
-            problem = "it varies within a ranking" if self.lists.varying else "there is none"
-            raise ValueError(
-                f"{model} needs one context with features for each ranking, but {problem}"
-            )
-        return self.contexts if self.lists.context is None else self.contexts[self.lists.context]
-
-    def relabelled(self, n_labels: int) -> Dyads:
-        """Return the rankings with each item's index replaced by its label's."""
-        if self.table is not None or np.array_equal(self.items, np.arange(n_labels)):
-            return self
-        lists = self.lists.chunk()
-        lists = replace(lists, items=self.items[lists.items].astype(np.int32), n_items=n_labels)
-        return Dyads(lists, self.contexts, np.arange(n_labels))
 
 
 @dataclass(frozen=True)
@@ -121,6 +85,8 @@ class Schema:
     dyad_columns: pd.Index | None
     uses_labels: bool
     calibrated: bool
+    encodings: Encodings
+    keeps_sparse: bool
 
     @classmethod
     def of(cls, data: Data, model: str, uses: frozenset[str]) -> Schema:
@@ -140,19 +106,67 @@ class Schema:
             None if contexts is None else contexts.columns,
             data.lists.n_items,
             data.item_names,
-            None if items is None else replace(items, values=items.values.copy()),
+            None
+            if items is None
+            else replace(
+                items, values=(items.values if "sparse" in uses else dense(items.values)).copy()
+            ),
             0 if features is None else features.shape[1],
             None if features is None else data.feature_names,
             uses_labels,
             data.calibrated,
+            Encodings(
+                None if contexts is None else data.encodings.contexts,
+                None if items is None else data.encodings.items,
+                None if features is None else data.encodings.dyads,
+            ),
+            "sparse" in uses,
+        )
+
+    def narrowed(self, model: str, uses: frozenset[str]) -> Schema:
+        """Return the schema of another model, which may use fewer kinds of features."""
+        own = replace(self, model=model, uses_labels=self.uses_labels and "labels" in uses)
+        if "contexts" not in uses:
+            own = replace(own, n_contexts=0, context_columns=None)
+        return own if "dyads" in uses else replace(own, n_dyad_features=0, dyad_columns=None)
+
+    @property
+    def item_columns(self) -> pd.Index | None:
+        """The names of the item features."""
+        return None if self.items is None else self.items.columns
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        """The numbers of context features, of item features or labels, and of dyad features."""
+        items = (
+            self.n_items * self.uses_labels if self.items is None else self.items.values.shape[1]
+        )
+        return self.n_contexts, items, self.n_dyad_features
+
+    def is_sound(self) -> bool:
+        """Return whether the names fit the widths; for a schema that comes from a file."""
+        sized = [
+            (self.context_columns, self.n_contexts),
+            (self.dyad_columns, self.n_dyad_features),
+            (self.item_names, self.n_items),
+            (self.items, self.n_items),
+        ]
+        columns = self.context_columns, self.item_columns, self.dyad_columns
+        encoded = zip(vars(self.encodings).values(), columns, strict=True)
+        return (
+            all(size >= 0 and (own is None or len(own) == size) for own, size in sized)
+            and all(
+                own is None or names is None or own.names.equals(names) for own, names in encoded
+            )
+            and (self.items is None or (self.items.is_sound() and not self.uses_labels))
         )
 
     def labels(self) -> pd.Index:
         """Return the items' names, or their indices if they have none."""
         return pd.RangeIndex(self.n_items) if self.item_names is None else self.item_names
 
-    def align(self, data: Data, *, warn_new: bool = True) -> Dyads:
-        """Return the data in the model's terms."""
+    def align(self, data: Data, *, warn_new: bool = True, items: Any = None) -> Dyads:
+        """Return the data in the model's terms; `items` are their own, if those are at hand."""
         lists, features = data.lists, None
         if self.n_dyad_features:
             if lists.features is None:
@@ -167,7 +181,8 @@ class Schema:
         if not self.n_contexts:
             lists = replace(lists, context=None, varying=False)
         lists = replace(lists, features=features, scores=None)
-        return Dyads(lists, self.contexts(data.contexts, len(data)), self.items_of(data, warn_new))
+        items = self.items_of(data, warn_new) if items is None else items
+        return Dyads(lists, self.contexts(data.contexts, len(data)), items)
 
     def contexts(self, table: Table | None, n: int) -> Floats:
         """Return context features in the training order; n empty rows if the model uses none."""
@@ -178,7 +193,8 @@ class Schema:
                 f"{self.model} was fitted on {self.n_contexts} context features, but none are "
                 "given; pass X, or Rankings built with contexts="
             )
-        return table.like(self.context_columns, self.n_contexts, "X", self.model)
+        values = table.like(self.context_columns, self.n_contexts, "X", self.model)
+        return values if self.keeps_sparse else dense(values, "X")
 
     def items_of(self, data: Data, warn_new: bool = True) -> Floats | Ints:
         """Return the features or labels of the data's items."""
@@ -205,7 +221,7 @@ class Schema:
         items = list(items) if isinstance(items, Iterator) else items
         if count_axes(items) == 2:
             if self.items is not None:
-                return self._features(read_table(items, "items"))
+                return self._features(read_encoded(items, self.encodings.items, "items"))
             if isinstance(items, pd.DataFrame):
                 return self._by_name(items.index, True)
             raise ValueError(
@@ -226,7 +242,8 @@ class Schema:
 
     def _features(self, table: Table) -> Floats:
         assert self.items is not None
-        return table.like(self.items.columns, self.items.values.shape[1], "items", self.model)
+        values = table.like(self.items.columns, self.items.values.shape[1], "items", self.model)
+        return values if self.keeps_sparse else dense(values, "items")
 
     def _by_name(self, names: pd.Index, warn_new: bool) -> Floats | Ints:
         if self.item_names is None and not pd.api.types.is_numeric_dtype(names):
@@ -238,7 +255,7 @@ class Schema:
             return self._known(np.arange(self.n_items), names, warn_new)
         if self.items is not None:
             return self.items.values[find_rows(self.labels(), names, "the training items")]
-        return self._known(self.labels().get_indexer(names), names, warn_new)
+        return self._known(match_ids(self.labels(), names), names, warn_new)
 
     def _known(self, rows: Ints, names: pd.Index, warn_new: bool) -> Floats | Ints:
         new = (rows < 0) | (rows >= self.n_items)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -14,36 +14,30 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from dyad._progress import Progress
 from dyad._warnings import IdentifiabilityWarning, warn
-from dyad.models.base import N_JOBS, THRESHOLD, TIES, VERBOSE, warn_about_labels
-from dyad.models.inputs import Dyads, Schema, by_label
+from dyad.models.base import N_JOBS, THRESHOLD, TIES, VERBOSE
+from dyad.models.inputs import Schema, by_label
 from dyad.models.online import OnlineRanker
+from dyad.models.reports import Reports, Stream
+from dyad.models.sharded import ShardedRanker
 from dyad.optimize import flat, lbfgs, mm, sgd
+from dyad.optimize.checkpoint import Checkpoint
 from dyad.optimize.curvature import Curvature
 from dyad.optimize.evidence import choose_alpha
 from dyad.optimize.objective import Objective, Point, Solution
+from dyad.optimize.parts import Census, LocalParts, Parts
 from dyad.optimize.scaling import FeatureMoments
+from dyad.rankings._dyads import Dyads
 from dyad.rankings._tables import show_some
-from dyadcore.design import Design
 from dyadcore.lists import Floats
 from dyadcore.memory import require_memory
-from dyadcore.parallel import serial_blas
+from dyadcore.sparse_design import design_for
 
 _DEFAULT_TOL = {"lbfgs": 1e-7, "mm": 1e-7, "sgd": 1e-6}
 _SGD_ALPHA_SAMPLE = 20_000
 _VECTORS_HELD = 40  # L-BFGS's history, the gradients in flight, and temporaries
 
 
-@dataclass(frozen=True)
-class _Stream:
-    """What `partial_fit` needs of the data seen so far."""
-
-    moments: FeatureMoments
-    weight: float
-    steps: int
-    trace: float
-
-
-class LinearRanker(OnlineRanker):
+class LinearRanker(Reports, ShardedRanker, OnlineRanker):
     """Utilities xᵀWy + βᵀz. A subclass says which features it uses, and how it shows W and β."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -101,26 +95,26 @@ class LinearRanker(OnlineRanker):
     def _weights(self) -> tuple[Floats, Floats]:
         """Return W and β from the fitted attributes."""
 
-    def _objective(
-        self, dyads: Dyads, schema: Schema, earlier: FeatureMoments | None = None
-    ) -> Objective:
-        items = self._item_side(dyads.items, schema)
-        n_columns = schema.n_items if items is None else items.shape[1]
-        size = (schema.n_contexts + 1) * n_columns + schema.n_dyad_features
-        if not (
-            schema.n_dyad_features or (n_columns and (schema.n_contexts or self.fit_intercept))
-        ):
+    def _refuse_early(self, schema: Schema) -> None:
+        r, n_columns, d = schema.widths
+        if not (d or (n_columns and (r or self.fit_intercept))):
             remedy = "context features or fit_intercept=True" if n_columns else "dyad features"
             raise ValueError(f"{schema.model} has nothing to fit: it needs {remedy}")
+        size = (r + 1) * n_columns + d
         if self.solver == "mm":
             mm.refuse_large(size)
         require_memory(
             8.0 * _VECTORS_HELD * size, f"fitting {size:,} weights", "use fewer features or labels"
         )
+
+    def _objective(
+        self, parts: Parts, census: Census, schema: Schema, earlier: FeatureMoments | None = None
+    ) -> Objective:
         return Objective(
-            dyads.lists,
-            dyads.contexts,
-            items,
+            parts,
+            census,
+            schema.widths[1],
+            labels=schema.uses_labels,
             scale=self.scale,
             intercept=self.fit_intercept,
             efron=self._efron,
@@ -133,19 +127,23 @@ class LinearRanker(OnlineRanker):
         """Return the item features: None for labels, and no columns if items do not count."""
         if schema.uses_labels:
             return None
-        return items if items.ndim == 2 else np.empty((len(items), 0))
+        return items if items.ndim == 2 else np.empty((items.shape[0], 0))
 
-    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+    def _fit_shards(
+        self, parts: Parts, census: Census, schema: Schema, checkpoint: Checkpoint
+    ) -> None:
         if self.selective and self.solver != "sgd":
             raise ValueError("selective=True samples rankings one by one, so it needs solver='sgd'")
         unit = "epochs" if self.solver == "sgd" else "iterations"
-        with serial_blas(), Progress(schema.model, self.verbose, unit=unit) as progress:
-            objective = self._objective(dyads, schema)
+        with Progress(schema.model, self.verbose, unit=unit) as progress:
+            objective = self._objective(parts, census, schema)
             at_origin = Curvature(objective, objective.origin)
-            alpha, solution, schedule = self._solve(objective, at_origin, dyads, schema, progress)
+            alpha, solution, schedule = self._solve(
+                objective, at_origin, parts, schema, progress, checkpoint
+            )
             point, direction = solution.point, None
             if alpha == 0:
-                if self.solver != "sgd" and not objective.design.has_only_labels:
+                if self.solver != "sgd" and not objective.has_only_labels:
                     point = flat.minimum_norm(objective, point, at_origin)
                 # Separation shows only at the end of the road, where SGD does not arrive.
                 end = point
@@ -161,8 +159,6 @@ class LinearRanker(OnlineRanker):
                     ).point
                 direction = flat.separating_direction(objective, end, at_origin)
 
-        if schema.uses_labels:
-            warn_about_labels(dyads.lists, objective.label_groups, schema)
         if direction is not None:
             warn(
                 "the data show separation: the likelihood rises without bound along "
@@ -177,52 +173,80 @@ class LinearRanker(OnlineRanker):
                 + (", or change learning_rate, scale or solver" if self.solver == "sgd" else ""),
                 ConvergenceWarning,
             )
-        evidence = dyads.lists.evidence()
-        steps = int(np.count_nonzero(evidence)) * solution.n_iter
-        stream = _Stream(objective.moments, evidence.sum(), steps, at_origin.values.sum())
+        steps = census.n_informative * solution.n_iter
+        stream = Stream(objective.moments, census.weight, steps, at_origin.values.sum(), point.nll)
         self._finish(objective, point, alpha, solution.n_iter, stream)
         self.n_draws_, self.n_updates_ = schedule.draws, schedule.step
+        self._keep(parts[0] if isinstance(parts, LocalParts) and parts.is_whole else None)
 
     def _solve(
         self,
         objective: Objective,
         at_origin: Curvature,
-        dyads: Dyads,
+        parts: Parts,
         schema: Schema,
         progress: Progress,
+        checkpoint: Checkpoint,
     ) -> tuple[float, Solution, sgd.Schedule]:
         tol = _DEFAULT_TOL[self.solver] if self.tol is None else self.tol
-        rng = check_random_state(self.random_state)
+        rng, state = check_random_state(self.random_state), checkpoint.state
         point, curvature, n_iter = objective.origin, at_origin, 0
-        if not isinstance(self.alpha, str):
+        if "alpha" in state:
+            alpha = state["alpha"]
+            if self.solver != "sgd":
+                point, n_iter = objective.at(state["theta"]), state["n_iter"]
+                curvature = at_origin.at(point)
+        elif not isinstance(self.alpha, str):
             alpha = float(self.alpha)
         elif self.solver == "lbfgs":
             alpha, point, curvature, n_iter = choose_alpha(
-                objective, at_origin, max_iter=self.max_iter, progress=progress
+                objective,
+                at_origin,
+                max_iter=self.max_iter,
+                progress=progress,
+                checkpoint=checkpoint,
             )
         else:
-            sample, informative = objective, np.flatnonzero(dyads.lists.evidence())
-            if self.solver == "sgd" and len(informative) > _SGD_ALPHA_SAMPLE:
-                drawn = rng.choice(informative, _SGD_ALPHA_SAMPLE, replace=False)
-                sample = self._objective(dyads.take(drawn), schema)
-                curvature = Curvature(sample, sample.origin)
+            sample = self._sample(objective, parts, schema, rng)
             with Progress(f"{schema.model} alpha", self.verbose, unit="iterations") as choosing:
-                alpha = choose_alpha(sample, curvature, max_iter=1000, progress=choosing)[0]
+                alpha = choose_alpha(
+                    sample,
+                    at_origin if sample is objective else Curvature(sample, sample.origin),
+                    max_iter=1000,
+                    progress=choosing,
+                    checkpoint=Checkpoint(),
+                )[0]
 
-        limits: dict[str, Any] = {
-            "tol": tol,
-            "max_iter": self.max_iter - n_iter,
-            "progress": progress,
-        }
-        weight = float(dyads.lists.evidence().sum())
+        checkpoint.settled["alpha"], weight = alpha, objective.census.weight
+        limits: dict[str, Any] = {"tol": tol, "max_iter": max(0, self.max_iter - n_iter)}
+        limits["progress"] = progress
         schedule = self._schedule(at_origin.values.sum() / weight, alpha / weight)
-        if self.solver == "lbfgs":
-            solution = lbfgs.solve(objective, point, curvature, alpha, **limits)
-        elif self.solver == "mm":
-            solution = mm.solve(objective, at_origin, alpha, **limits)
+        if self.solver == "sgd":
+            solution = sgd.solve(
+                objective, at_origin, alpha, schedule, rng, checkpoint=checkpoint, **limits
+            )
         else:
-            solution = sgd.solve(objective, at_origin, alpha, schedule, rng, **limits)
+            solve = lbfgs.solve if self.solver == "lbfgs" else mm.solve
+            keep = checkpoint.follower(n_iter)
+            solution = solve(objective, point, curvature, alpha, keep=keep, **limits)
         return alpha, replace(solution, n_iter=solution.n_iter + n_iter), schedule
+
+    def _sample(
+        self, objective: Objective, parts: Parts, schema: Schema, rng: np.random.RandomState
+    ) -> Objective:
+        """Return the objective on which to choose alpha: for SGD on large data, a sample's."""
+        share = _SGD_ALPHA_SAMPLE / objective.census.n_informative
+        if self.solver != "sgd" or share >= 1:
+            return objective
+        assert isinstance(parts, LocalParts)
+        drawn = []
+        for part in parts:
+            rows = np.flatnonzero(part.lists.evidence())
+            drawn.append(
+                part.take(rng.choice(rows, int(np.ceil(share * len(rows))), replace=False))
+            )
+        sample = LocalParts.of(*drawn)
+        return self._objective(sample, self._census(sample, schema), schema)
 
     def _schedule(self, curvature: float, decay: float, cooling: float = 1.0) -> sgd.Schedule:
         """Return SGD's schedule; by default, η₀ is half the inverse curvature of a ranking."""
@@ -231,18 +255,22 @@ class LinearRanker(OnlineRanker):
         return sgd.Schedule(rate, decay, self.threshold if self.selective else None)
 
     def _finish(
-        self, objective: Objective, point: Point, alpha: float, n_iter: int, stream: _Stream
+        self, objective: Objective, point: Point, alpha: float, n_iter: int, stream: Stream
     ) -> None:
         scaling = objective.user_scaling
-        self._publish(*scaling.split(scaling.weights(point.theta).astype(objective.design.dtype)))
+        self._publish(*scaling.split(scaling.weights(point.theta).astype(objective.census.dtype)))
         self._theta, self._scaling = point.theta, scaling
         self.alpha_, self.n_iter_, self._stream = alpha, n_iter, stream
 
     def _continue(self, dyads: Dyads, schema: Schema) -> None:
         before = self._stream if self.__sklearn_is_fitted__() else None
-        objective = self._objective(dyads, schema, None if before is None else before.moments)
-        theta = np.zeros(objective.size)
-        weight = float(dyads.lists.evidence().sum())
+        self._refuse_early(schema)
+        census = self._census(parts := LocalParts.of(dyads), schema)
+        objective = self._objective(
+            parts, census, schema, None if before is None else before.moments
+        )
+        theta: Floats = np.zeros(objective.size)
+        weight = census.weight
         trace = float(Curvature(objective, objective.origin).values.sum())
         steepest, steps, n_iter, alpha = trace / weight, 0, 0, 1.0
         if before is not None:
@@ -268,10 +296,29 @@ class LinearRanker(OnlineRanker):
             point,
             alpha,
             n_iter + 1,
-            _Stream(objective.moments, weight, schedule.step, trace),
+            Stream(objective.moments, weight, schedule.step, trace),
         )
+        self._keep(None)
         draws, updates = (0, 0) if before is None else (self.n_draws_, self.n_updates_)
         self.n_draws_, self.n_updates_ = draws + schedule.draws, updates + schedule.step - steps
+
+    def _is_sound(self) -> bool:
+        (r, c, d), (W, beta), known = self._schema.widths, self._weights(), self._information
+        scaling, size = self._scaling, (r + 1) * c + d
+        shapes = [
+            W.shape,
+            beta.shape,
+            self._theta.shape,
+            scaling.gain.shape,
+            scaling.dyad_gain.shape,
+        ]
+        return (
+            super()._is_sound()
+            and shapes == [(r + 1, c), (d,), (size,), (r,), (d,)]
+            and self._theta.dtype == np.float64
+            and scaling.item_gain.shape == (c,)
+            and (known is None or known.hessian.shape == known.scatter.shape == (size, size))
+        )
 
     def _for_items(self, items: Any) -> Floats:
         """Return W; for labels, its column for each item, or 0 for a new one."""
@@ -282,7 +329,7 @@ class LinearRanker(OnlineRanker):
         W, table = self._for_items(items), self._item_side(items, self._schema)
         dtype = self._precision(contexts, table)
         contexts, W = contexts.astype(dtype, copy=False), W.astype(dtype, copy=False)
-        if table is not None and len(table) > min(table.shape[1], len(contexts)):
+        if table is not None and table.shape[0] > min(table.shape[1], contexts.shape[0]):
             return (contexts @ W[:-1] + W[-1]) @ table.astype(dtype, copy=False).T
         W = W if table is None else W @ table.astype(dtype, copy=False).T
         return contexts @ W[:-1] + W[-1]
@@ -290,7 +337,7 @@ class LinearRanker(OnlineRanker):
     def _entries(self, dyads: Dyads) -> Floats:
         table = self._item_side(dyads.items, self._schema)
         dtype = self._precision(dyads.contexts, table, dyads.lists.features)
-        design = Design(
+        design = design_for(
             dyads.lists, dyads.contexts, table, efron=True, n_threads=self._n_threads, dtype=dtype
         )
         w = np.concatenate([self._for_items(dyads.items).ravel(), self._weights()[1]], dtype=float)

@@ -10,9 +10,10 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from dyad.metrics import _weighted_mean
-from dyad.models.base import N_JOBS, Ranker, warn_about_labels
-from dyad.models.inputs import Dyads, Schema, by_label
+from dyad.models.base import N_JOBS, Ranker, check_labels
+from dyad.models.inputs import Schema, by_label
 from dyad.optimize.scaling import Moments
+from dyad.rankings._dyads import Dyads
 from dyadcore import likelihood
 from dyadcore.lists import Floats, Ints, Lists
 from dyadcore.memory import require_memory
@@ -37,6 +38,7 @@ class NeighbourRanker(Ranker):
     n_neighbors: int | str
     weights: str
     scale: bool
+    _search: NearestNeighbors = None
 
     @abstractmethod
     def _combine(self, lists: Lists, neighbours: Ints, weights: Floats) -> Floats:
@@ -61,8 +63,19 @@ class NeighbourRanker(Ranker):
         self.n_neighbors_ = (
             self._choose_size(lists, search, points) if auto else int(self.n_neighbors)
         )
-        self._lists, self._moments, self._search = lists, moments, search
-        warn_about_labels(lists, likelihood.compared_groups(lists), schema)
+        self._lists, self._moments, self._points, self._search = lists, moments, points, search
+        check_labels(lists, schema)
+
+    def _is_sound(self) -> bool:
+        return (
+            super()._is_sound()
+            and self._lists.is_chunk_of(self._schema.n_items)
+            and self._points.shape == (len(self._lists), self._schema.n_contexts)
+        )
+
+    def _try_out(self) -> None:
+        self._search = NearestNeighbors().fit(self._points)
+        super()._try_out()
 
     def _choose_size(self, lists: Lists, search: NearestNeighbors, points: Floats) -> int:
         """Return the size with the best leave-one-out tau, on evenly spaced rankings."""

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from dyad.models.base import PLRanker, require_evidence
-from dyad.models.inputs import Dyads, Schema, read_data
+from dyad.models.inputs import Schema, read_data
+from dyad.rankings._dyads import Dyads
 from dyad.rankings._tables import label
 from dyadcore.parallel import serial_blas
 
@@ -54,5 +55,6 @@ class OnlineRanker(PLRanker):
                 self._schema, self.n_items_ = schema, schema.n_items
                 self.item_names_ = np.asarray(schema.labels())
             else:
-                self._remember(schema, data, dyads)
+                self._remember(schema, dyads.dtype, dyads.lists.varying)
+                self._remember_contexts(data.contexts)
         return self

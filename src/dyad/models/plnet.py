@@ -13,22 +13,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._progress import Progress
 from dyad._warnings import warn
-from dyad.models.base import N_JOBS, TIES, VERBOSE, warn_about_labels
-from dyad.models.inputs import Dyads, Schema
+from dyad.models.base import N_JOBS, TIES, VERBOSE
+from dyad.models.inputs import Schema
 from dyad.models.online import OnlineRanker
-from dyad.optimize import epochs
+from dyad.models.sharded import ShardedRanker
+from dyad.optimize import epochs, lbfgs
+from dyad.optimize.checkpoint import Checkpoint
+from dyad.optimize.curvature import Even
+from dyad.optimize.epochs import NetworkLoss
+from dyad.optimize.objective import Point
+from dyad.optimize.parts import Census, LocalParts, Parts
 from dyad.optimize.scaling import FeatureMoments, carry_over
-from dyadcore.design import common_dtype
-from dyadcore.likelihood import compared_groups
-from dyadcore.lists import Floats, Ints, Lists
+from dyad.rankings._dyads import Dyads
+from dyadcore.lists import Floats
 from dyadcore.memory import require_memory
 from dyadcore.network import ACTIVATIONS, Evaluator, Network
-from dyadcore.parallel import serial_blas
 
-_FEWEST_TO_VALIDATE = 10
+_MOST_HELD_OUT = 100_000  # of data in several parts, since these rankings stay in memory
 
 
-class PLNet(OnlineRanker):
+class PLNet(ShardedRanker, OnlineRanker):
     """The Plackett-Luce network (section 6): utility = a multilayer perceptron on [x, z, y].
 
     It takes whichever of context features x, dyad features z and item features y the data have;
@@ -39,16 +43,17 @@ class PLNet(OnlineRanker):
     ----------
     hidden_layer_sizes : int or sequence of ints
     activation : {"sigmoid", "tanh", "relu"}
-    solver : {"adam", "sbp"}
-        Mini-batch Adam, on BLAS and threads; or the paper's staged back-propagation, which
-        takes a plain gradient step for each ranking (Algorithm 2), on one thread.
+    solver : {"adam", "sbp", "lbfgs"}
+        Mini-batch Adam, on BLAS and threads; the paper's staged back-propagation, which takes
+        a plain gradient step for each ranking (Algorithm 2), on one thread; or full-batch L-BFGS,
+        which can run on a cluster. L-BFGS holds nothing out, so on small data raise `alpha`.
     alpha : float
     learning_rate : float or "auto"
         The first rate. It is halved on each plateau, and the fifth plateau ends training.
     batch_size : int or "auto"
         Rankings in each of Adam's steps; "auto" grows with the data, up to 256.
     max_iter : int
-        The most epochs.
+        The most epochs, or iterations of L-BFGS.
     early_stopping : bool
         Whether to hold out rankings, watch their loss rather than the training loss, and restore
         the weights that were best for them. With fewer than ten rankings, none is held out.
@@ -56,7 +61,8 @@ class PLNet(OnlineRanker):
     n_iter_no_change : int
         The epochs without progress that make a plateau; more on fewer than 2,000 rankings.
     tol : float
-        The least gain that is progress, as a share of the loss of equal utilities.
+        The least gain that is progress, as a share of the loss of equal utilities. L-BFGS stops
+        when the gradient of an average ranking is below `tol` times the root of that loss.
     ties : {"efron", "breslow"}
     random_state : int, RandomState or None
     n_jobs : int, optional
@@ -76,11 +82,11 @@ class PLNet(OnlineRanker):
         As in `BilinPL`.
     """
 
-    _uses = frozenset({"contexts", "items", "labels", "dyads"})
+    _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
         "activation": [StrOptions(set(ACTIVATIONS))],
-        "solver": [StrOptions({"adam", "sbp"})],
+        "solver": [StrOptions({"adam", "sbp", "lbfgs"})],
         "alpha": [Interval(Real, 0, None, closed="left")],
         "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
         "batch_size": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
@@ -130,60 +136,75 @@ class PLNet(OnlineRanker):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit(self, dyads: Dyads, schema: Schema) -> None:
-        rng, evidence = check_random_state(self.random_state), dyads.lists.evidence()
-        with serial_blas(), Progress(schema.model, self.verbose, unit="epochs") as progress:
-            moments = self._measure(dyads)
-            network = self._shape(schema, moments)
-            state = _first_state(network, dyads, rng)
-            whole = self._evaluator(network, dyads, state.w)
-            held = self._hold_out(dyads.lists, schema, rng)
-            data, validation = (
-                (whole.without(held), whole.only(held)) if len(held) else (whole, None)
-            )
-            steps = self._steps(data, float(data.lists.evidence().sum()))
-            best, ended = epochs.train(
-                data,
-                validation,
-                state,
-                steps,
-                rng,
-                max_iter=self.max_iter,
-                patience=self.n_iter_no_change,
-                tol=self.tol,
-                progress=progress,
-            )
-        if schema.uses_labels:
-            warn_about_labels(dyads.lists, compared_groups(dyads.lists), schema)
+    def _fit_shards(
+        self, parts: Parts, census: Census, schema: Schema, checkpoint: Checkpoint
+    ) -> None:
+        rng = checkpoint.first_rng(check_random_state(self.random_state))
+        network = self._shape(schema, census.moments)
+        state, unit = _first_state(network, census, rng), "epochs"
+        evaluators = parts.map(_evaluator, network, census.dtype, self._efron, self._n_threads)
+        if self.solver == "lbfgs":
+            unit, seen = "iterations", census.label_evidence > 0
+            ended = self._minimise(NetworkLoss(evaluators, census, network.size), state, checkpoint)
+            best = len(state.losses)
+        else:
+            assert isinstance(evaluators, LocalParts)
+            share = self.validation_fraction * self.early_stopping
+            if len(evaluators) > 1:
+                share = min(share, _MOST_HELD_OUT / census.n_informative)
+            data = epochs.Batches(evaluators, share, schema.uses_labels, rng)
+            with Progress(schema.model, self.verbose, unit=unit) as progress:
+                state, best, ended = epochs.train(
+                    data,
+                    state,
+                    self._steps(data, network, data.weight),
+                    rng,
+                    max_iter=self.max_iter,
+                    patience=self.n_iter_no_change,
+                    tol=self.tol,
+                    progress=progress,
+                    checkpoint=checkpoint,
+                )
+            seen = data.seen
         if not ended:
             warn(
-                f"PLNet was still improving after max_iter={self.max_iter} epochs; raise it",
+                f"PLNet was still improving after max_iter={self.max_iter} {unit}; raise it",
                 ConvergenceWarning,
             )
-        seen = data.lists.item_evidence() > 0
-        self._finish(network, state, moments, float(evidence.sum()), seen, best)
+        self._finish(network, state, census.moments, census.weight, seen, best)
 
-    def _hold_out(self, lists: Lists, schema: Schema, rng: np.random.RandomState) -> Ints:
-        """Draw the validation rankings, but leave each label some training."""
-        rows = np.flatnonzero(weights := lists.evidence())
-        if not self.early_stopping or len(rows) < _FEWEST_TO_VALIDATE:
-            return rows[:0]
-        size = int(np.clip(round(self.validation_fraction * len(rows)), 1, len(rows) - 1))
-        held = rng.permutation(rows)[:size]
-        if not schema.uses_labels:
-            return held
-        weights[held] = 0
-        untrained, own = replace(lists, weights=weights).item_evidence() == 0, lists.take(held)
-        return held[~own.reduce(np.logical_or, untrained[own.items])]
+    def _minimise(self, loss: NetworkLoss, state: epochs.State, checkpoint: Checkpoint) -> bool:
+        """Run L-BFGS on the state, and return whether it converged."""
+        theta = checkpoint.state.get("theta", state.w).reshape(loss.size).astype(np.float64)
+        state.losses, weight = checkpoint.state.get("losses", []), loss.census.weight
+
+        def keep(point: Point) -> None:
+            state.losses.append(point.nll / weight)
+            checkpoint.keep({"theta": point.theta, "losses": state.losses})
+
+        with Progress("PLNet", self.verbose, unit="iterations") as progress:
+            solution = lbfgs.solve(
+                loss,
+                loss.at(theta),
+                Even(loss.size, weight),
+                self.alpha,
+                tol=self.tol,
+                max_iter=self.max_iter - len(state.losses),
+                progress=progress,
+                keep=keep,
+            )
+        state.w = solution.point.theta.astype(state.w.dtype)
+        return solution.converged
 
     def _continue(self, dyads: Dyads, schema: Schema) -> None:
-        rng, moments = check_random_state(self.random_state), self._measure(dyads)
-        weight, seen = float(dyads.lists.evidence().sum()), dyads.lists.item_evidence() > 0
+        rng, parts = check_random_state(self.random_state), LocalParts.of(dyads)
+        census = self._census(parts, schema)
+        moments, weight, seen = census.moments, census.weight, census.label_evidence > 0
         fitted = self.__sklearn_is_fitted__()
         if fitted:
             moments, weight = self._moments + moments, self._weight + weight
         network = self._shape(schema, moments)
-        state = _first_state(network, dyads, rng)
+        state = _first_state(network, census, rng)
         if fitted:
             if (network.widths, network.activation) != (
                 self._network.widths,
@@ -191,7 +212,7 @@ class PLNet(OnlineRanker):
             ):
                 raise ValueError("the layers have changed since the last fit, so call fit again")
             # New labels keep their first weights, at the end.
-            old, new = deepcopy(self._state), state
+            old, new = deepcopy(self._solver_state), state
             state = replace(
                 old,
                 w=np.append(old.w, new.w[len(old.w) :].astype(old.w.dtype)),
@@ -203,12 +224,10 @@ class PLNet(OnlineRanker):
             first[: len(gain)] *= factors[:, None]
             if network.labels:
                 seen[: len(self._seen)] |= self._seen
-        data = self._evaluator(network, dyads, state.w)
-        epochs.epoch(data, state, self._steps(data, weight), epochs.chance_loss(data), rng)
+        evaluators = parts.map(_evaluator, network, state.w.dtype, self._efron, self._n_threads)
+        data = epochs.Batches(evaluators, 0, schema.uses_labels, rng)
+        epochs.epoch(data, state, self._steps(data, network, weight), rng)
         self._finish(network, state, moments, weight, seen, len(state.losses))
-
-    def _measure(self, dyads: Dyads) -> FeatureMoments:
-        return FeatureMoments.of(dyads.lists, dyads.contexts, dyads.table, self._n_threads)
 
     def _shape(self, schema: Schema, moments: FeatureMoments) -> Network:
         widths = tuple(np.ravel(self.hidden_layer_sizes).tolist())
@@ -232,22 +251,11 @@ class PLNet(OnlineRanker):
         require_memory(64.0 * network.size, f"fitting {network.size:,} weights", "use fewer units")
         return network
 
-    def _evaluator(self, network: Network, dyads: Dyads, w: Floats) -> Evaluator:
-        return Evaluator(
-            network,
-            dyads.lists,
-            dyads.contexts,
-            dyads.table,
-            dtype=w.dtype,
-            efron=self._efron,
-            n_threads=self._n_threads,
-        )
-
-    def _steps(self, data: Evaluator, weight: float) -> epochs.Steps:
-        n, batch_size = int(np.count_nonzero(data.lists.evidence())), None
+    def _steps(self, data: epochs.Batches, network: Network, weight: float) -> epochs.Steps:
+        n, batch_size = data.n, None
         if self.solver == "sbp":
             # A ranking's gradient grows with its length, and the output's with the last width.
-            rate = 0.3 / np.sqrt(data.length * data.network.widths[-1])
+            rate = 0.3 / np.sqrt(data.length * network.widths[-1])
             rate /= 1 if self.activation == "sigmoid" else 4
         else:
             auto = int(np.clip(np.sqrt(n), 8, 256))
@@ -266,7 +274,7 @@ class PLNet(OnlineRanker):
         seen: Any,
         best: int,
     ) -> None:
-        self._network, self._state, self._moments = network, state, moments
+        self._network, self._solver_state, self._moments = network, state, moments
         self._weight, self._seen = weight, seen
         self.loss_curve_, self.validation_loss_curve_ = state.losses, state.validation_losses
         self.n_iter_, self.best_iter_ = len(state.losses), best
@@ -290,9 +298,25 @@ class PLNet(OnlineRanker):
         biases[0] -= network.centre @ scaled
         return weights, biases
 
+    def _is_sound(self) -> bool:
+        network, state, schema = self._network, self._solver_state, self._schema
+        n_scaled = network.n_inputs - network.labels * network.n_item_inputs
+        return (
+            super()._is_sound()
+            and (network.n_contexts, network.n_item_inputs, network.n_dyad_features)
+            == schema.widths
+            and network.labels == schema.uses_labels
+            and min(network.widths) > 0
+            and 0 <= network.activation < len(ACTIVATIONS)
+            and network.centre.shape == network.gain.shape == (n_scaled,)
+            and state.w.shape == (network.size,)
+            and state.moments.shape == (2, network.size)
+            and state.moments.dtype == state.w.dtype
+        )
+
     def _for_items(self, items: Any) -> tuple[Network, Floats]:
         """Return the network with a row for each of these labels: the mean one if it is unseen."""
-        network, w = self._network, self._state.w
+        network, w = self._network, self._solver_state.w
         if not network.labels:
             return network, w
         cut = len(w) - network.n_item_inputs * network.widths[0]
@@ -304,18 +328,26 @@ class PLNet(OnlineRanker):
 
     def _entries(self, dyads: Dyads) -> Floats:
         network, w = self._for_items(dyads.items)
-        return self._evaluator(network, dyads, w).utilities(w)
+        return _evaluator(dyads, network, w.dtype, self._efron, self._n_threads).utilities(w)
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        # Empty top-k lists stand for all items in index order, without storing them.
-        none = np.zeros(len(contexts) + 1, np.int64), np.empty(0, np.int32)
-        utilities = self._utilities(
-            Dyads(Lists(*none, len(items), open_tail=True), contexts, items)
-        )
-        return utilities.reshape(len(contexts), len(items))
+        return self._matrix_from_entries(contexts, items)
 
 
-def _first_state(network: Network, dyads: Dyads, rng: np.random.RandomState) -> epochs.State:
-    dtype = common_dtype(dyads.contexts, dyads.table, dyads.lists.features)
-    w = epochs.draw_weights(network, rng).astype(dtype)
-    return epochs.State(w, np.zeros((2, len(w)), dtype))
+def _evaluator(
+    dyads: Dyads, network: Network, dtype: Any, efron: bool, n_threads: int
+) -> Evaluator:
+    return Evaluator(
+        network,
+        dyads.lists,
+        dyads.contexts,
+        dyads.table,
+        dtype=dtype,
+        efron=efron,
+        n_threads=n_threads,
+    )
+
+
+def _first_state(network: Network, census: Census, rng: np.random.RandomState) -> epochs.State:
+    w = epochs.draw_weights(network, rng).astype(census.dtype)
+    return epochs.State(w, np.zeros((2, len(w)), census.dtype))

@@ -1,12 +1,11 @@
 """Similarity learning by dyad ranking."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.extmath import row_norms
@@ -14,21 +13,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._progress import Progress
 from dyad.metrics import _average_precision
-from dyad.models.base import N_JOBS, THRESHOLD, VERBOSE, best_of_rows
+from dyad.models.base import N_JOBS, THRESHOLD, VERBOSE
+from dyad.models.retrieval import check_k, search
+from dyad.models.saved import Saved
 from dyad.optimize.comparisons import KINDS, FromClasses, FromList, read_classes
 from dyad.optimize.stochastic import diverged
-from dyad.rankings._tables import Table, count_axes, match_rows, own_names, read_sparse, read_table
+from dyad.rankings._tables import Table, count_axes, match_rows, own_names, read_features
 from dyadcore.lists import Floats, Ints, Lists
 from dyadcore.memory import require_memory
 from dyadcore.parallel import count_threads, ordered_map, serial_blas, slices
 
 _BLOCK_STEPS = 256
 _MOST_DECAY = 0.1  # the share of W that the first update may take away
-_TILE = 2048  # rows and columns of the similarities held at a time
+_TILE = 2048  # comparisons scored at a time
 _SCORE_CELLS = 1 << 19
 
 
-class SiDRa(BaseEstimator):
+class SiDRa(Saved):
     """A bilinear similarity xᵀWx′, learnt from class labels or comparisons (section 8.5).
 
     Each step draws two pairs of samples, of which the first should be the more similar, and
@@ -141,7 +142,7 @@ class SiDRa(BaseEstimator):
                 f"learning_rate={self.learning_rate:g} with alpha={self.alpha:g} would wipe out W "
                 f"at every step; their product must not exceed {_MOST_DECAY}"
             )
-        table = _read(X, "X")
+        table = read_features(X, "X")
         source = self._source(y, table)
         if resume:
             samples, W, scale, rng = self._aligned(table, "X"), self.coef_, self._scale, self._rng
@@ -192,6 +193,11 @@ class SiDRa(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
+    def _is_sound(self) -> bool:
+        W, d = self.coef_, self.n_features_in_
+        named = self._columns is None or len(self._columns) == d
+        return named and W.shape == (d, d) and W.dtype in (np.float32, np.float64)
+
     def _source(self, y: Any, table: Table) -> FromClasses | FromList:
         kinds = [self.kinds] if isinstance(self.kinds, str) else list(self.kinds)
         if not kinds or not set(kinds) <= set(KINDS):
@@ -207,8 +213,10 @@ class SiDRa(BaseEstimator):
 
     def _sides(self, A: Any, B: Any, names: tuple[str, str]) -> tuple[Any, Any]:
         check_is_fitted(self)
-        queries = self._aligned(_read(A, names[0]), names[0])
-        return queries, queries if B is None else self._aligned(_read(B, names[1]), names[1])
+        queries = self._aligned(read_features(A, names[0]), names[0])
+        return queries, queries if B is None else self._aligned(
+            read_features(B, names[1]), names[1]
+        )
 
     def _project(self, queries: Any) -> Floats:
         return queries.astype(self.coef_.dtype, copy=False) @ self.coef_
@@ -228,22 +236,14 @@ class SiDRa(BaseEstimator):
         """
         queries, gallery = self._sides(X, items, ("X", "items"))
         n, most = queries.shape[0], gallery.shape[0] - (items is None)
-        if not isinstance(k, Integral) or not 1 <= k <= most:
-            raise ValueError(f"k must be a whole number from 1 to {most}, not {k!r}")
-        indices, values = np.empty((n, k), np.int64), np.empty((n, k), self.coef_.dtype)
-        for rows in slices(n, _TILE):
+
+        def tiles(rows: slice) -> Callable[[slice], Floats]:
             projected = self._project(queries[rows])
-            best, top = indices[rows, :0], values[rows, :0]
-            for columns in slices(gallery.shape[0], _TILE):
-                tile = _against(projected, gallery[columns])
-                if items is None and rows == columns:
-                    np.fill_diagonal(tile, -np.inf)
-                found, tile = best_of_rows(tile, min(k, tile.shape[1]))
-                found, tile = np.hstack([best, found + columns.start]), np.hstack([top, tile])
-                kept, top = best_of_rows(tile, min(k, tile.shape[1]))
-                best = np.take_along_axis(found, kept, axis=1)
-            indices[rows], values[rows] = best, top
-        return indices, values
+            return lambda columns: _against(projected, gallery[columns])
+
+        itself = sparse.eye_array(n, format="csr") if items is None else None
+        shape, n_threads = (n, gallery.shape[0]), count_threads(self.n_jobs)
+        return search(tiles, shape, check_k(k, most), self.coef_.dtype, itself, n_threads)
 
     def score(self, X: Any, y: Any) -> float:
         """Return the mean average precision when each row retrieves its class from the others.
@@ -252,7 +252,7 @@ class SiDRa(BaseEstimator):
         share that the model orders correctly.
         """
         check_is_fitted(self)
-        table = _read(X, "X")
+        table = read_features(X, "X")
         samples, n = self._aligned(table, "X"), table.values.shape[0]
         if count_axes(y := list(y) if isinstance(y, Iterator) else y) > 1:
             return self._agreement(samples, FromList(y, n).rows)
@@ -279,10 +279,6 @@ class SiDRa(BaseEstimator):
             margins = (b * self._project(a)).sum(axis=1) - (d * self._project(c)).sum(axis=1)
             correct += int(np.count_nonzero(margins > 0))
         return correct / len(comparisons)
-
-
-def _read(X: Any, what: str) -> Table:
-    return read_sparse(X, what) if sparse.issparse(X) else read_table(X, what)
 
 
 def _labels_for(y: Any, table: Table) -> Any:

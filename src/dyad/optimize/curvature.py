@@ -14,6 +14,7 @@ from scipy import sparse
 
 from dyad.optimize.objective import Objective, Point
 from dyad.optimize.scaling import BLOCK_CELLS
+from dyadcore import tails
 from dyadcore.design import Design
 from dyadcore.kernels import pl
 from dyadcore.lists import CHUNK_ENTRIES, Floats, Ints, Lists, Span
@@ -66,25 +67,32 @@ def _axes(moment: Floats, total: Floats, scale_rows: Callable[[Floats], Floats])
 
 def _gram(rows: Floats, weights: Any) -> Floats:
     """Return Σ weight · row rowᵀ in float64, or only its diagonal if the rows are wide."""
+    narrow = rows.shape[1] <= _WIDEST_FULL
+    if sparse.issparse(rows):
+        scaled = sparse.diags_array(np.sqrt(weights)) @ rows
+        return (scaled.T @ scaled).toarray() if narrow else scaled.power(2).sum(axis=0)
     scaled = rows * np.sqrt(weights)[:, None]
-    return (
-        scaled.T @ scaled
-        if rows.shape[1] <= _WIDEST_FULL
-        else np.einsum("ij,ij->j", scaled, scaled)
-    )
+    return scaled.T @ scaled if narrow else np.einsum("ij,ij->j", scaled, scaled)
+
+
+def _row_cost(table: Any) -> float:
+    """Return the numbers in an average row."""
+    return table.size / max(1, table.shape[0])
 
 
 def _within(
     chunk: Lists, table: Floats, index: Ints | None, h: Floats, centre: bool
 ) -> list[Floats]:
     """Return the rows' second moment about their ranking's mean, and each column's plain one."""
-    if index is not None and len(table) > len(index):
+    if index is not None and table.shape[0] > len(index):
         table, index = table[index], None
     index = np.arange(len(h), dtype=np.int32) if index is None else index
-    moment = _gram(table, np.bincount(index, h, len(table)))
+    moment = _gram(table, np.bincount(index, h, table.shape[0]))
     total = moment.copy() if moment.ndim == 1 else moment.diagonal().copy()
     if centre:
-        sums = sparse.csr_array((h, index, chunk.offsets), shape=(len(chunk), len(table))) @ table
+        sums = (
+            sparse.csr_array((h, index, chunk.offsets), shape=(len(chunk), table.shape[0])) @ table
+        )
         mass = chunk.reduce(np.add, h)
         moment -= _gram(sums, np.divide(1, mass, out=np.zeros_like(mass), where=mass > 0))
     return [moment, total]
@@ -92,7 +100,7 @@ def _within(
 
 def _sums(design: Design, weights: Floats) -> list[Any]:
     """Return the Hessian's trace in the utilities, and the three factors' moments."""
-    lists, operands, (r1, c) = design.lists, design.prepare(weights), design.shape
+    lists, operands, c = design.lists, design.prepare(weights), design.shape[1]
     items = design.items
     if items is None and 0 < c <= _MOST_FULL_LABELS:
         items = np.eye(c)
@@ -122,13 +130,21 @@ def _sums(design: Design, weights: Floats) -> list[Any]:
             sums += _within(chunk, chunk.features, None, k, True)
         return sums
 
-    per_ranking = 1 if lists.varying else max(1, lists.n_entries // len(lists))
-    width = max((r1 + (0 if items is None else c)) / per_ranking, design.n_features, 1)
-    if items is not None and len(items) > CHUNK_ENTRIES // 4:
-        width = max(width, c)
+    per_ranking = 1 if lists.varying else max(1, lists.n_entries // max(1, len(lists)))
+    item_cost = (
+        0 if items is None else _row_cost(items) * (per_ranking if sparse.issparse(items) else 1)
+    )
+    width = max((1 + _row_cost(design.contexts) + item_cost) / per_ranking, design.n_features, 1)
+    if items is not None and items.shape[0] > CHUNK_ENTRIES // 4:
+        width = max(width, _row_cost(items))
     # Labels' sums are as long as the label set, so their chunks must not be much shorter.
     entries = max(min(int(4 * BLOCK_CELLS / width), CHUNK_ENTRIES), c if items is None else 256)
     return ordered_sum(part, lists.spans(entries), design.n_threads)
+
+
+def _times_listed(design: Design) -> Floats:
+    stored = design.lists.stored()
+    return 1.0 * np.bincount(stored.items, stored.spread(design.lists.evidence()), design.size)
 
 
 class Curvature:
@@ -141,17 +157,17 @@ class Curvature:
     """
 
     def __init__(self, objective: Objective, point: Point) -> None:
-        design, scaling = objective.design, objective.scaling
-        self._split = scaling.split
+        census, scaling = objective.census, objective.scaling
+        self._objective, self._split = objective, scaling.split
         sums: list[Any]
-        if design.has_bare_tails:
+        bare = objective.has_only_labels and census.open_tail
+        if bare and tails.are_long(census.n_entries, census.n_stored):
             # In a long tail each probability is small, so curvature is the expected count.
-            stored = design.lists.stored()
-            chosen = np.bincount(stored.items, stored.spread(design.lists.evidence()), design.size)
+            chosen = objective.designs.total(_times_listed)
             expected = np.maximum(point.nll_gradient + chosen, _LEAST_CURVATURE * chosen.mean())
             sums = [expected.sum(), np.empty(0), np.empty((0, 0)), expected, 0.0]
         else:
-            sums = _sums(design, scaling.weights(point.theta))
+            sums = objective.designs.total(_sums, scaling.weights(point.theta))
         trace, first, second, item_moment, item_total, *dyads = sums
         first, second = first / trace, second / trace
 
@@ -161,10 +177,8 @@ class Curvature:
         else:
             moment = np.block([[second, first[:, None]], [first, 1.0]])
             self._left = _axes(moment, moment.diagonal(), scaling.scale_rows)
-        if design.items is None and item_moment.ndim == 1:
-            self._right = _Axes(
-                item_moment, groups=None if design.lists.varying else objective.label_groups
-            )
+        if objective.labels and item_moment.ndim == 1:
+            self._right = _Axes(item_moment, groups=None if census.varying else census.label_groups)
         else:
             self._right = _axes(item_moment, item_total, lambda m: m * scaling.item_gain[:, None])
         self._dyads = _Axes(np.empty(0))
@@ -173,6 +187,10 @@ class Curvature:
         kronecker = np.outer(self._left.values, self._right.values)
         self._shape = kronecker.shape
         self.values = np.concatenate([kronecker.ravel(), self._dyads.values])
+
+    def at(self, point: Point) -> "Curvature":
+        """Measure it again at another point."""
+        return Curvature(self._objective, point)
 
     def into(self, theta: Floats) -> Floats:
         """Return the coordinates of θ, or of a gradient, in the eigenbasis."""
@@ -185,6 +203,25 @@ class Curvature:
         cut = len(coordinates) - len(self._dyads.values)
         matrix = self._right.out_of(self._left.out_of(coordinates[:cut].reshape(self._shape).T).T)
         return np.concatenate([matrix.ravel(), self._dyads.out_of(coordinates[cut:])])
+
+
+class Even(Curvature):
+    """The same curvature in every direction, for an objective of which nothing more is known."""
+
+    def __init__(self, size: int, value: float) -> None:
+        self.values = np.full(size, value)
+
+    def at(self, point: Point) -> Curvature:
+        """Return the same."""
+        return self
+
+    def into(self, theta: Floats) -> Floats:
+        """Return θ."""
+        return theta
+
+    def out_of(self, coordinates: Floats) -> Floats:
+        """Return θ."""
+        return coordinates
 
 
 class Whitening:

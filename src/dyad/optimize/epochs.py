@@ -1,13 +1,17 @@
 """Training a network: its first weights, one epoch, and when to slow down and stop."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from dyad._progress import Progress
-from dyad.optimize.stochastic import diverged, draw_rankings, has_blown_up
+from dyad.optimize.checkpoint import Checkpoint
+from dyad.optimize.objective import Point, Smooth
+from dyad.optimize.parts import Census, LocalParts, Parts
+from dyad.optimize.stochastic import diverged, has_blown_up, hold_out, visits
 from dyadcore import likelihood
-from dyadcore.lists import Floats, Lists
+from dyadcore.lists import Floats, Ints
 from dyadcore.network import ACTIVATIONS, Evaluator, Network
 
 _HALVINGS = 4
@@ -56,40 +60,85 @@ class Steps:
     batch_size: int | None
 
 
-def mean_loss(lists: Lists, utilities: Floats, data: Evaluator) -> float:
-    """Return the NLL of an average ranking."""
-    nll = likelihood.loss(lists, utilities, data.efron, data.n_threads)[0]
-    return nll / float(lists.evidence().sum())
+class Batches:
+    """A network's training data, part by part, less the rankings that are held out."""
 
+    def __init__(
+        self, parts: LocalParts, share: float, labels: bool, rng: np.random.RandomState
+    ) -> None:
+        self._parts = parts
+        self._held: list[Ints] = []
+        self.validation: list[Evaluator] = []
+        self.seen: Any = False
+        self.n, self.weight, entries, chance = 0, 0.0, 0.0, 0.0
+        for whole in parts:
+            self._held.append(held := hold_out(whole.lists, share, labels, rng))
+            self.validation += [whole.only(held)] if len(held) else []
+            lists = whole.without(held).lists
+            informative = np.flatnonzero(weights := lists.evidence())
+            self.n, self.weight = self.n + len(informative), self.weight + float(weights.sum())
+            self.seen = self.seen | (lists.item_evidence() > 0)
+            entries += whole.length * len(informative)
+            if len(informative):
+                sample = lists.take(informative[:: 1 + lists.n_entries // 50_000])
+                nll = likelihood.loss(sample, np.zeros(sample.n_entries), whole.efron, 1)[0]
+                chance += nll / sample.total_evidence() * float(weights.sum())
+        # An average ranking's length, and its NLL under equal utilities.
+        self.length, self.chance = entries / self.n, chance / self.weight
 
-def chance_loss(data: Evaluator) -> float:
-    """Return the NLL of an average ranking under equal utilities, from a bounded sample."""
-    informative = np.flatnonzero(data.lists.evidence())
-    sample = data.lists.take(informative[:: 1 + data.lists.n_entries // 50_000])
-    return mean_loss(sample, np.zeros(sample.n_entries), data)
+    def __len__(self) -> int:
+        return len(self._parts)
 
+    def __getitem__(self, number: int) -> Evaluator:
+        part, held = self._parts[number], self._held[number]
+        return part.without(held) if len(held) else part
 
-def epoch(
-    data: Evaluator, state: State, steps: Steps, chance: float, rng: np.random.RandomState
-) -> None:
-    """Visit each ranking once, on average, and record the mean loss met on the way."""
-    order = draw_rankings(data.lists.evidence(), rng)
-    if steps.batch_size is None:
-        nll, taken = data.staged(state.w, order, steps.rate, steps.decay)
-    else:
-        nll, taken = data.adam(
-            state.w, state.moments, order, steps.batch_size, steps.rate, steps.decay, state.steps
+    def validation_loss(self, w: Floats) -> float:
+        """Return the NLL of an average held-out ranking."""
+        nll = sum(
+            likelihood.loss(own.lists, own.utilities(w), own.efron, own.n_threads)[0]
+            for own in self.validation
         )
-    state.steps += taken
-    # The last step shows in no loss yet, so look at the weights too.
-    if has_blown_up(nll / len(order), chance, len(order)) or not np.abs(state.w).max() < 1e8:
-        raise diverged(state.steps, steps.rate)
-    state.losses.append(nll / len(order))
+        return nll / sum(own.lists.total_evidence() for own in self.validation)
+
+
+def epoch(data: Batches, state: State, steps: Steps, rng: np.random.RandomState) -> None:
+    """Visit each ranking once, on average, and record the mean loss met on the way."""
+    total, n = 0.0, 0
+    for part, order in visits(data, data.n, data.weight, rng):
+        if steps.batch_size is None:
+            nll, taken = part.staged(state.w, order, steps.rate, steps.decay)
+        else:
+            nll, taken = part.adam(
+                state.w,
+                state.moments,
+                order,
+                steps.batch_size,
+                steps.rate,
+                steps.decay,
+                state.steps,
+            )
+        state.steps, total, n = state.steps + taken, total + nll, n + len(order)
+        # The last step shows in no loss yet, so look at the weights too.
+        if has_blown_up(total / n, data.chance, n) or not np.abs(state.w).max() < 1e8:
+            raise diverged(state.steps, steps.rate)
+    state.losses.append(total / n)
+
+
+@dataclass
+class _Watch:
+    """The best epoch so far, and how long progress has been wanting."""
+
+    best_w: Floats
+    best: float = np.inf
+    best_epoch: int = 0
+    mark: float = np.inf
+    waited: int = 0
+    halvings: int = 0
 
 
 def train(
-    data: Evaluator,
-    validation: Evaluator | None,
+    data: Batches,
     state: State,
     steps: Steps,
     rng: np.random.RandomState,
@@ -98,29 +147,47 @@ def train(
     patience: int,
     tol: float,
     progress: Progress,
-) -> tuple[int, bool]:
+    checkpoint: Checkpoint,
+) -> tuple[State, int, bool]:
     """Run epochs, halving the rate on each plateau of the loss, and stop on the last plateau.
 
     With validation data it is their loss, and the state ends with the best weights by it.
-    Return the epoch whose weights the state holds, and whether training ended by itself.
+    Return the state, the epoch whose weights it holds, and whether training ended by itself.
     """
-    chance, best, best_epoch, best_w = chance_loss(data), np.inf, 0, state.w
-    n = np.count_nonzero(data.lists.evidence())
-    patience = max(patience, round(patience * np.sqrt(_SMALL_DATA / n)))
-    mark, waited, halvings = np.inf, 0, 0
-    for n_iter in range(1, max_iter + 1):
-        epoch(data, state, steps, chance, rng)
+    watch = _Watch(state.w)
+    if stored := checkpoint.state:
+        fresh, state, watch = state, State(**stored["state"]), _Watch(**stored["watch"])
+        arrays = [state.w, watch.best_w, *state.moments]
+        if [(a.shape, a.dtype) for a in arrays] != [(fresh.w.shape, fresh.w.dtype)] * 4:
+            raise ValueError("the checkpoint holds the weights of another network")
+        rng = stored["rng"]
+    patience = max(patience, round(patience * np.sqrt(_SMALL_DATA / data.n)))
+    while len(state.losses) < max_iter and watch.halvings <= _HALVINGS:
+        rate = steps.rate / 2**watch.halvings
+        epoch(data, state, replace(steps, rate=rate), rng)
         loss = state.losses[-1]
-        if validation is not None:
-            loss = mean_loss(validation.lists, validation.utilities(state.w), validation)
-            state.validation_losses.append(loss)
-        if validation is None or loss < best:
-            best, best_epoch, best_w = loss, n_iter, state.w.copy()
-        progress.step(loss=loss, rate=steps.rate)
-        mark, waited = (loss, 0) if loss < mark - tol * chance else (mark, waited + 1)
-        if waited >= patience:
-            steps, waited, halvings = replace(steps, rate=steps.rate / 2), 0, halvings + 1
-            if halvings > _HALVINGS:
-                break
-    state.w = best_w
-    return best_epoch, halvings > _HALVINGS
+        if data.validation:
+            state.validation_losses.append(loss := data.validation_loss(state.w))
+        if not data.validation or loss < watch.best:
+            watch.best, watch.best_epoch, watch.best_w = loss, len(state.losses), state.w.copy()
+        progress.step(loss=loss, rate=rate)
+        watch.waited += 1
+        if loss < watch.mark - tol * data.chance:
+            watch.mark, watch.waited = loss, 0
+        if watch.waited >= patience:
+            watch.waited, watch.halvings = 0, watch.halvings + 1
+        checkpoint.keep({"state": vars(state), "watch": vars(watch), "rng": rng})
+    return replace(state, w=watch.best_w), watch.best_epoch, watch.halvings > _HALVINGS
+
+
+class NetworkLoss(Smooth):
+    """The NLL of all rankings as a function of a network's parameters, for L-BFGS."""
+
+    def __init__(self, evaluators: Parts, census: Census, size: int) -> None:
+        self._evaluators, self.census, self.size = evaluators, census, size
+
+    def at(self, theta: Floats) -> Point:
+        """Evaluate the loss and its gradient."""
+        return Point(
+            theta, *self._evaluators.total(Evaluator.loss, theta.astype(self.census.dtype))
+        )

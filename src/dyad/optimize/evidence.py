@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 
 from dyad._progress import Progress
 from dyad.optimize import lbfgs
+from dyad.optimize.checkpoint import Checkpoint
 from dyad.optimize.curvature import Curvature
 from dyad.optimize.objective import Objective, Point
 
@@ -20,7 +21,12 @@ _SETTLED = 0.1
 
 
 def choose_alpha(
-    objective: Objective, curvature: Curvature, *, max_iter: int, progress: Progress
+    objective: Objective,
+    curvature: Curvature,
+    *,
+    max_iter: int,
+    progress: Progress,
+    checkpoint: Checkpoint,
 ) -> tuple[float, Point, Curvature, int]:
     """Return alpha, a point near its optimum with the curvature there, and the iterations."""
     point, n_iter, top = objective.origin, 0, curvature.values.max(initial=0.0)
@@ -29,7 +35,11 @@ def choose_alpha(
     # Data without a signal would drive alpha to infinity, and separable data to 0.
     limits = np.log(1e-6 * curvature.values[curvature.values > 0].min()), np.log(10 * top)
     alpha = float(np.exp(np.clip(0.0, *limits)))
-    for _ in range(_ROUNDS):
+    first = checkpoint.state.get("round", 0)
+    if first:
+        alpha, n_iter = checkpoint.state["trial_alpha"], checkpoint.state["n_iter"]
+        curvature = curvature.at(point := objective.at(checkpoint.state["theta"]))
+    for done in range(first + 1, _ROUNDS + 1):
         solution = lbfgs.solve(
             objective,
             point,
@@ -44,6 +54,9 @@ def choose_alpha(
         earlier, alpha = alpha, _best_for_quadratic(point, curvature, alpha, limits)
         if abs(np.log(alpha / earlier)) < _SETTLED or n_iter >= max_iter:
             break
+        checkpoint.keep(
+            {"round": done, "trial_alpha": alpha, "theta": point.theta, "n_iter": n_iter}
+        )
     return alpha, point, curvature, n_iter
 
 

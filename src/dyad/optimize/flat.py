@@ -9,7 +9,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from dyad.optimize.curvature import Curvature, Whitening
 from dyad.optimize.objective import Objective, Point
-from dyadcore.lists import CHUNK_ENTRIES, Floats, Lists
+from dyadcore.design import Design
+from dyadcore.lists import CHUNK_ENTRIES, Floats
 
 _MOST_UNIDENTIFIED = 256
 _CG_STEPS = 300
@@ -43,7 +44,7 @@ def minimum_norm(objective: Objective, point: Point, at_origin: Curvature) -> Po
     find the rest, such as a dyad feature that repeats an item feature.
     """
     whitening = Whitening(at_origin, 0.0)
-    exact = objective.design.dtype == np.float64
+    exact = objective.census.dtype == np.float64
     keep_flat = _Filter(
         objective, objective.origin, whitening, *((1e-10, 1e-8) if exact else (1e-5, 1e-5))
     )
@@ -78,22 +79,23 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
     A solver that follows such a direction leaves almost no curvature along it. So the candidate
     is the part of θ without curvature, and the proof is that it breaks no observed preference.
     """
-    if objective.design.has_only_labels and _all_beat_each_other(objective.design.lists):
+    if objective.has_only_labels and objective.designs.total(_all_beat_each_other):
         return None
     whitening = Whitening(at_origin, 0.0)
-    if objective.design.dtype == np.float32:
+    if objective.census.dtype == np.float32:
         point = _newton_steps(objective, point, whitening)
     gradient = np.linalg.norm(whitening.gradient(point.nll_gradient))
     keep_flat = _Filter(
         objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-3
     )
     white = at_origin.into(point.theta) * np.sqrt(at_origin.values)
-    direction, slack = point.theta, 1e-5 if objective.design.dtype == np.float64 else 1e-3
+    direction, slack = point.theta, 1e-5 if objective.census.dtype == np.float64 else 1e-3
     for _ in range(5):
-        widest, worst = _margins(objective, direction)
+        weights = objective.scaling.weights(direction)
+        widest, worst = objective.designs.total(_margins, weights, combine=np.maximum)
         if widest < 1:
             break
-        if worst > -slack * widest:
+        if worst < slack * widest:
             return direction
         white = keep_flat(white)
         direction = whitening.step(white)
@@ -119,23 +121,23 @@ def _ridged(product: Callable[[Floats], Floats], size: int, ridge: float) -> Lin
     return LinearOperator((size, size), lambda v: product(v) + ridge * v, dtype=float)
 
 
-def _all_beat_each_other(lists: Lists) -> bool:
+def _all_beat_each_other(design: Design) -> bool:
     """Return whether the first rankings already chain wins from each label to each other one.
 
     That is Ford's condition, under which the worths have a finite estimate.
     """
+    lists = design.lists
     part = lists.stored().chunk(lists.stored().spans(max(CHUNK_ENTRIES, 40 * lists.n_items))[0])
     losers = np.flatnonzero(part.spread(part.evidence() > 0) & (part.positions() > 0))
     losers = losers if part.tied is None else losers[part.tied[losers] == 0]
     edges = np.ones(len(losers), bool), (part.items[losers - 1], part.items[losers])
     wins = csr_array(edges, shape=(lists.n_items,) * 2)
-    return connected_components(wins, connection="strong", return_labels=False) == 1
+    return bool(connected_components(wins, connection="strong", return_labels=False) == 1)
 
 
-def _margins(objective: Objective, theta: Floats) -> tuple[float, float]:
-    """Return the largest and the smallest margin of a tie group over those that follow it."""
-    design = objective.design
-    operands = design.prepare(objective.scaling.weights(theta))
+def _margins(design: Design, weights: Floats) -> tuple[float, float]:
+    """Return the largest margin of a tie group over the next, and the largest shortfall."""
+    operands = design.prepare(weights)
     widest = worst = 0.0
     for span, chunk in design.lists.chunks():
         u = design.forward(span, chunk, operands)
@@ -147,4 +149,4 @@ def _margins(objective: Objective, theta: Floats) -> tuple[float, float]:
             # Tied items compete within their stages, so any gap between them costs likelihood.
             worst = min(worst, margin.min(), (low - high)[counts].min())
             widest = max(widest, (low - np.roll(low, -1))[counts].max())
-    return widest, worst
+    return widest, -worst

@@ -1,5 +1,6 @@
 """SciPy's L-BFGS, run in whitened coordinates."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.optimize import minimize
 
 from dyad._progress import Progress
 from dyad.optimize.curvature import Curvature, Whitening
-from dyad.optimize.objective import Objective, Point, Solution
+from dyad.optimize.objective import Point, Smooth, Solution
 from dyadcore.lists import Floats
 
 # Iterations before the preconditioner is measured again; the number then doubles. Labels alone
@@ -16,7 +17,7 @@ _FIRST_RUN, _FIRST_RUN_OF_LABELS = 25, 3
 
 
 def solve(
-    objective: Objective,
+    objective: Smooth,
     start: Point,
     curvature: Curvature,
     alpha: float,
@@ -24,13 +25,17 @@ def solve(
     tol: float,
     max_iter: int,
     progress: Progress,
+    keep: Callable[[Point], None] = lambda point: None,
 ) -> Solution:
-    """Minimise the penalised objective from `start`, preconditioned first by `curvature`."""
+    """Minimise the penalised objective from `start`, preconditioned first by `curvature`.
+
+    `keep` is shown each iteration's point.
+    """
     point, n_iter, budget, stalled = start, 0, _FIRST_RUN, False
-    if objective.design.has_only_labels and start is objective.origin:
+    if objective.has_only_labels and start is objective.origin:
         budget = _FIRST_RUN_OF_LABELS
     while True:
-        run = _Run(objective, point, Whitening(curvature, alpha), alpha, tol, progress)
+        run = _Run(objective, point, Whitening(curvature, alpha), alpha, tol, progress, keep)
         run.minimise(min(budget, max_iter - n_iter))
         n_iter += run.n_iter
         if run.converged or n_iter >= max_iter:
@@ -39,7 +44,7 @@ def solve(
             # No step lowers the objective, under either preconditioner: only rounding is left.
             return Solution(point, n_iter, objective.is_close(run.decrement / 1e4, point, tol))
         stalled, point, budget = run.point is point, run.point, max(2 * budget, _FIRST_RUN)
-        curvature = Curvature(objective, point)
+        curvature = curvature.at(point)
 
 
 class _Run:
@@ -47,15 +52,16 @@ class _Run:
 
     def __init__(
         self,
-        objective: Objective,
+        objective: Smooth,
         start: Point,
         whitening: Whitening,
         alpha: float,
         tol: float,
         progress: Progress,
+        keep: Callable[[Point], None],
     ) -> None:
         self.objective, self.whitening, self.alpha = objective, whitening, alpha
-        self.tol, self.progress, self.n_iter = tol, progress, 0
+        self.tol, self.progress, self.keep, self.n_iter = tol, progress, keep, 0
         self.start = self.point = self._trial = start
         self._gradient = whitening.gradient(start.gradient(alpha))
         self.decrement = float(self._gradient @ self._gradient)
@@ -95,5 +101,6 @@ class _Run:
         self.point, self.decrement = self._trial, float(self._gradient @ self._gradient)
         self.n_iter += 1
         self.progress.step(loss=self.point.value(self.alpha), alpha=self.alpha)
+        self.keep(self.point)
         if self.converged:
             raise StopIteration

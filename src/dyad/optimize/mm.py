@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -29,21 +30,23 @@ def refuse_large(n_weights: int) -> None:
 
 def solve(
     objective: Objective,
+    start: Point,
     curvature: Curvature,
     alpha: float,
     *,
     tol: float,
     max_iter: int,
     progress: Progress,
+    keep: Callable[[Point], None],
 ) -> Solution:
-    """Minimise the penalised objective from the origin. No iteration raises it."""
-    whitening, point = Whitening(curvature, alpha), objective.origin
+    """Minimise the penalised objective as `lbfgs.solve` does. No iteration raises it."""
+    whitening, point = Whitening(curvature, alpha), start
     position: Floats = np.zeros(whitening.size)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_HISTORY)
 
     def visit(white: Floats) -> Point:
         with np.errstate(all="ignore"):  # a leap may overflow, and is then turned down
-            return objective.at(whitening.step(white))
+            return objective.at(start.theta + whitening.step(white))
 
     for n_iter in range(max_iter + 1):
         gradient = whitening.gradient(point.gradient(alpha))
@@ -70,6 +73,7 @@ def solve(
             if (trial := visit(leap)).value(alpha) <= point.value(alpha):
                 position, point = leap, trial
         progress.step(loss=point.value(alpha), alpha=alpha)
+        keep(point)
     return Solution(point, n_iter, close)
 
 
@@ -82,24 +86,25 @@ def _extrapolate(history: deque[tuple[Floats, Floats]]) -> Floats:
     return positions[-1] + steps[-1] - mix @ np.diff(positions + steps, axis=0)
 
 
+def _local_surrogate(efron: bool, chunk: Lists, utilities: Floats) -> Callable[[Floats], Floats]:
+    # An entry's probabilities, summed over the stages, are its gradient plus its choice.
+    expected = np.empty_like(utilities)
+    pl.loss(chunk, utilities, expected, efron)
+    expected = np.maximum(expected + (chunk.n_below() > 0) * chunk.spread(chunk.evidence()), 0)
+    mass = np.maximum(chunk.reduce(np.add, expected), np.finfo(float).tiny)
+    # Any offset within a ranking gives a valid surrogate, and this mean the tightest.
+    return lambda d: expected * (d - chunk.spread(chunk.reduce(np.add, expected * d) / mass))
+
+
 def _surrogate_hessian(
     objective: Objective, point: Point, whitening: Whitening, alpha: float
 ) -> Floats:
     """Return the softmax-weighted second moment of the dyads, summed over the stages."""
-
-    def local(chunk: Lists, utilities: Floats) -> Callable[[Floats], Floats]:
-        # An entry's probabilities, summed over the stages, are its gradient plus its choice.
-        expected = np.empty_like(utilities)
-        pl.loss(chunk, utilities, expected, objective.design.efron)
-        expected = np.maximum(expected + (chunk.n_below() > 0) * chunk.spread(chunk.evidence()), 0)
-        mass = np.maximum(chunk.reduce(np.add, expected), np.finfo(float).tiny)
-        # Any offset within a ranking gives a valid surrogate, and this mean the tightest.
-        return lambda d: expected * (d - chunk.spread(chunk.reduce(np.add, expected * d) / mass))
-
+    local = partial(_local_surrogate, objective.efron)
     product = whitening.operator(objective.sandwich(point.theta, local))
     hessian = np.empty((whitening.size, whitening.size))
     for j in range(whitening.size):
         hessian[j] = product(np.eye(1, whitening.size, j)[0])
-    ridge = max(_RIDGE, 100 * float(np.finfo(objective.design.dtype).eps))
+    ridge = max(_RIDGE, 100 * float(np.finfo(objective.census.dtype).eps))
     hessian[np.diag_indices_from(hessian)] += alpha * whitening.scale**2 + ridge
     return hessian

@@ -1,16 +1,21 @@
 """The one objective of the linear models: Σ weight · NLL + (alpha / 2) ‖θ‖²."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from operator import call
+from typing import Any
 
 import numpy as np
 
+from dyad.optimize.parts import Census, Parts
 from dyad.optimize.scaling import FeatureMoments, Scaling, shifted
-from dyadcore.design import Design, LocalMap, common_dtype
+from dyad.rankings._dyads import Dyads
+from dyadcore.design import Design, LocalMap
 from dyadcore.kernels import pl
-from dyadcore.likelihood import compared_groups
-from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.lists import Floats, Lists
+from dyadcore.sparse_design import design_for
 
 
 @dataclass(frozen=True)
@@ -39,84 +44,120 @@ class Solution:
     converged: bool
 
 
-class Objective:
-    """The NLL of a linear model as a function of θ, the weights of the scaled features.
+class Smooth(ABC):
+    """A loss that is summed over parts, as L-BFGS sees it."""
 
-    A table is copied only to remove an offset that would cost precision. `user_scaling` maps θ
-    to the user's units, and `scaling` to those of the tables that the kernel sees.
-    """
+    size: int
+    census: Census
+    has_only_labels = False
 
-    def __init__(
-        self,
-        lists: Lists,
-        contexts: Floats,
-        items: Floats | None,
-        *,
-        scale: bool,
-        intercept: bool,
-        efron: bool,
-        n_threads: int,
-        earlier: FeatureMoments | None = None,
-    ) -> None:
-        own = FeatureMoments.of(lists, contexts, items, n_threads)
-        self.moments = own if earlier is None else earlier + own
-        self.scaling = self.user_scaling = Scaling.of(
-            self.moments,
-            lists.n_items if items is None else items.shape[1],
-            scale=scale,
-            intercept=intercept,
-            varying=lists.varying,
-        )
-        dtype = common_dtype(contexts, items, lists.features)
-        if own.contexts.is_far_from_zero(dtype):
-            contexts = shifted(contexts, own.contexts.mean, dtype)
-            self.scaling = replace(self.scaling, centre=self.scaling.centre - own.contexts.mean)
-        # A shift of y or z moves all utilities of a ranking alike, so it changes no likelihood.
-        if items is not None and own.items is not None:
-            items = shifted(items, own.items.mean * (not lists.varying), dtype)
-        if lists.features is not None and own.dyads.is_far_from_zero(dtype):
-            lists = replace(lists, features=shifted(lists.features, own.dyads.mean, dtype))
-        self.design = Design(lists, contexts, items, efron=efron, n_threads=n_threads, dtype=dtype)
-        self.size = self.design.size
-
+    @abstractmethod
     def at(self, theta: Floats) -> Point:
         """Evaluate the loss and its gradient."""
-        nll, gradient = self.design.loss(self.scaling.weights(theta))
-        return Point(theta, nll, self.scaling.gradient(gradient))
 
     @cached_property
     def origin(self) -> Point:
         """The point at which all utilities are equal."""
         return self.at(np.zeros(self.size))
 
-    @cached_property
-    def label_groups(self) -> Ints:
-        """For each label, the first label of its group; groups are never compared."""
-        return compared_groups(self.design.lists)
-
     def rounding(self, point: Point) -> float:
         """Return how much of a change in the objective may be rounding alone."""
-        per_entry = np.finfo(self.design.dtype).eps / np.sqrt(self.design.lists.n_entries)
+        per_entry = np.finfo(self.census.dtype).eps / np.sqrt(self.census.n_entries)
         return float(8 * (per_entry + np.finfo(np.float64).eps) * point.nll)
 
     def is_close(self, decrement: float, point: Point, tol: float) -> bool:
         """Return whether a Newton decrement, twice the gap to the minimum, is small enough."""
         return decrement <= max(tol**2 * self.origin.nll, 2 * self.rounding(point))
 
+
+@dataclass
+class _Designer:
+    """Makes each part's design. A table is copied only to remove an offset that costs precision."""
+
+    shifts: tuple[Floats | None, Floats | None, Floats | None]
+    labels: bool
+    options: dict[str, Any]
+    _shared: dict[int, tuple[Floats, Floats]] = field(default_factory=dict)
+
+    def _shifted(self, table: Any, side: int, *, shared: bool) -> Any:
+        if (shift := self.shifts[side]) is None:
+            return table
+        if id(table) in self._shared:
+            return self._shared[id(table)][1]
+        result = shifted(table, shift, self.options["dtype"])
+        if shared:
+            self._shared[id(table)] = table, result
+        return result
+
+    def __call__(self, dyads: Dyads) -> Design:
+        lists, items = dyads.lists, None if self.labels else np.empty((dyads.items.shape[0], 0))
+        if dyads.table is not None:
+            items = self._shifted(dyads.table, 1, shared=True)
+        lists = replace(lists, features=self._shifted(lists.features, 2, shared=False))
+        contexts = self._shifted(dyads.contexts, 0, shared=lists.context is not None)
+        return design_for(lists, contexts, items, **self.options)
+
+
+class Objective(Smooth):
+    """The NLL of a linear model as a function of θ, the weights of the scaled features.
+
+    `user_scaling` maps θ to the user's units, and `scaling` to those of the tables that the
+    kernel sees. `n_columns` counts W's columns, which with `labels` stand for the items.
+    """
+
+    def __init__(
+        self,
+        parts: Parts,
+        census: Census,
+        n_columns: int,
+        *,
+        labels: bool,
+        scale: bool,
+        intercept: bool,
+        efron: bool,
+        n_threads: int,
+        earlier: FeatureMoments | None = None,
+    ) -> None:
+        own, dtype, dense_sides = census.moments, census.dtype, ~census.sparse
+        self.census, self.labels, self.efron = census, labels, efron
+        self.moments = own if earlier is None else earlier + own
+        self.scaling = self.user_scaling = Scaling.of(
+            self.moments, n_columns, scale=scale, intercept=intercept, varying=census.varying
+        )
+        context_shift = item_shift = None
+        if dense_sides[0] and own.contexts.is_far_from_zero(dtype):
+            context_shift = own.contexts.mean
+            self.scaling = replace(self.scaling, centre=self.scaling.centre - context_shift)
+        # A shift of y or z moves all utilities of a ranking alike, so it changes no likelihood.
+        if dense_sides[1] and own.items is not None:
+            item_shift = own.items.mean * (not census.varying)
+        dyad_shift = own.dyads.mean if own.dyads.is_far_from_zero(dtype) else None
+        options = {"efron": efron, "n_threads": n_threads, "dtype": dtype}
+        self.designs = parts.map(
+            _Designer((context_shift, item_shift, dyad_shift), labels, options)
+        )
+        r, d = len(own.contexts.mean), len(own.dyads.mean)
+        self.size, self.has_only_labels = (r + 1) * n_columns + d, labels and not r and not d
+
+    def at(self, theta: Floats) -> Point:
+        """Evaluate the loss and its gradient."""
+        nll, gradient = self.designs.total(Design.loss, self.scaling.weights(theta))
+        return Point(theta, nll, self.scaling.gradient(gradient))
+
     def hessian(self, theta: Floats) -> Callable[[Floats], Floats]:
         """Return the product with the NLL's Hessian at θ."""
-
-        def local(chunk: Lists, utilities: Floats) -> Callable[[Floats], Floats]:
-            def apply(direction: Floats) -> Floats:
-                result = np.empty_like(utilities)
-                pl.hessian_product(chunk, utilities, direction, result, self.design.efron)
-                return result
-
-            return apply
-
-        return self.sandwich(theta, local)
+        return self.sandwich(theta, partial(_local_hessian, self.efron))
 
     def sandwich(self, theta: Floats, local: LocalMap) -> Callable[[Floats], Floats]:
         """Carry a symmetric map on utilities over to θ."""
-        product = self.design.sandwich(self.scaling.weights(theta), local)
-        return lambda v: self.scaling.gradient(product(self.scaling.weights(v)))
+        products = self.designs.map(Design.sandwich, self.scaling.weights(theta), local)
+        return lambda v: self.scaling.gradient(products.total(call, self.scaling.weights(v)))
+
+
+def _local_hessian(efron: bool, chunk: Lists, utilities: Floats) -> Callable[[Floats], Floats]:
+    def apply(direction: Floats) -> Floats:
+        result = np.empty_like(utilities)
+        pl.hessian_product(chunk, utilities, direction, result, efron)
+        return result
+
+    return apply

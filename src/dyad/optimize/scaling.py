@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from dyadcore.lists import Floats, Lists
 from dyadcore.memory import aligned_zeros
@@ -33,15 +34,10 @@ class Moments:
         """Measure the rows of a table."""
         total = float(weights.sum())
         if total == 0 or not table.size:
-            return cls(0.0, np.zeros(table.shape[1]), np.zeros(table.shape[1]))
-        origin = table[np.argmax(weights)].astype(np.float64)
-
-        def part(rows: slice) -> list[Floats]:
-            block = table[rows] - origin
-            with np.errstate(over="ignore", invalid="ignore"):
-                return [weights[rows] @ block, weights[rows] @ np.square(block, out=block)]
-
-        first, second = ordered_sum(part, row_blocks(table), n_threads)
+            return cls(total, np.zeros(table.shape[1]), np.zeros(table.shape[1]))
+        origin, first, second = (_sparse_sums if issparse(table) else _sums)(
+            table, weights, n_threads
+        )
         if not np.isfinite(second).all():
             raise ValueError(
                 f"feature column {np.argmin(np.isfinite(second))} is so large that its square "
@@ -53,9 +49,13 @@ class Moments:
         return cls(total, mean, np.where(variance > noise**2, variance, 0))
 
     def __add__(self, other: Moments) -> Moments:
+        if not self.weight or not other.weight:
+            return self if self.weight else other
         total = self.weight + other.weight
-        share, gap = other.weight / total if total else 0.0, other.mean - self.mean
+        share, gap = other.weight / total, other.mean - self.mean
         variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
+        # Parts whose constants differ in the last bits make no variation.
+        variance[variance <= (4 * np.finfo(np.float64).eps * self.mean) ** 2] = 0
         return Moments(total, self.mean + share * gap, variance)
 
     def gain(self, *, centred: bool) -> Floats:
@@ -71,6 +71,29 @@ class Moments:
         """Return whether a column's mean would swamp its variation in products."""
         limit = 8 if dtype == np.float32 else 100
         return bool(np.any((self.mean**2 > limit**2 * self.variance) & (self.variance > 0)))
+
+
+def _sums(table: Floats, weights: Floats, n_threads: int) -> list[Floats]:
+    """Return one row, and the weighted sums of all rows' gaps from it and of their squares."""
+    origin = table[np.argmax(weights)].astype(np.float64)
+
+    def part(rows: slice) -> list[Floats]:
+        block = table[rows] - origin
+        with np.errstate(over="ignore", invalid="ignore"):
+            return [weights[rows] @ block, weights[rows] @ np.square(block, out=block)]
+
+    return [origin, *ordered_sum(part, row_blocks(table), n_threads)]
+
+
+def _sparse_sums(table: Any, weights: Floats, n_threads: int) -> list[Floats]:
+    width, own = table.shape[1], np.repeat(weights, np.diff(table.indptr))
+    origin = table[[np.argmax(weights)]].toarray()[0].astype(np.float64)
+    gaps = table.data - origin[table.indices]
+    has_zeros = np.bincount(table.indices, own > 0, width) < np.count_nonzero(weights)
+    zeros = has_zeros * (weights.sum() - np.bincount(table.indices, own, width))
+    with np.errstate(over="ignore", invalid="ignore"):
+        first = np.bincount(table.indices, own * gaps, width) - zeros * origin
+        return [origin, first, np.bincount(table.indices, own * gaps**2, width) + zeros * origin**2]
 
 
 @dataclass(frozen=True)
@@ -89,7 +112,7 @@ class FeatureMoments:
         evidence = lists.evidence()
         by_context = lists.spread(evidence) if lists.varying else evidence
         if lists.context is not None:
-            by_context = np.bincount(lists.context, by_context, len(contexts))
+            by_context = np.bincount(lists.context, by_context, contexts.shape[0])
         features: Floats = np.empty((0, 0))
         by_entry = np.empty(0)
         if lists.features is not None:

@@ -1,15 +1,20 @@
 """Stochastic gradient descent (Algorithm 1): sampling, the rate, and when to stop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import issparse
 
 from dyad._progress import Progress
+from dyad.optimize.checkpoint import Checkpoint
 from dyad.optimize.curvature import Curvature, Whitening
 from dyad.optimize.objective import Objective, Point, Solution
-from dyad.optimize.stochastic import diverged, draw_rankings, has_blown_up
+from dyad.optimize.scaling import Scaling
+from dyad.optimize.stochastic import diverged, has_blown_up, visits
+from dyadcore.design import Design
 from dyadcore.kernels import sgd
-from dyadcore.lists import Floats
+from dyadcore.lists import Floats, Ints
+from dyadcore.memory import dense
 
 _BATCH_WORK = 2e7  # multiply-adds between returns to Python
 _HALVINGS = 10
@@ -38,11 +43,16 @@ def solve(
     tol: float,
     max_iter: int,
     progress: Progress,
+    checkpoint: Checkpoint,
 ) -> Solution:
     """Run epochs, halving η₀ after each one that gains less than `tol`, until it is tiny."""
     best = point = objective.origin
-    halvings = 0
-    for n_iter in range(1, max_iter + 1):
+    halvings = done = 0
+    if "schedule" in (state := checkpoint.state):
+        best, point = objective.at(state["best"]), objective.at(state["theta"])
+        halvings, done, rng = state["halvings"], state["n_iter"], state["rng"]
+        schedule.rate, schedule.step, schedule.draws = state["schedule"]
+    for n_iter in range(done + 1, max_iter + 1):
         point = epoch(objective, point.theta, schedule, rng)
         progress.step(loss=point.value(alpha), rate=schedule.rate)
         if point.value(alpha) > best.value(alpha) - tol * objective.origin.nll:
@@ -55,6 +65,10 @@ def solve(
             gradient = Whitening(curvature, alpha).gradient(best.gradient(alpha))
             gained = objective.origin.nll - best.value(alpha) + tol * objective.origin.nll
             return Solution(best, n_iter, bool(gradient @ gradient / 2 <= _LEFT_OVER * gained))
+        checkpoint.keep(
+            {"theta": point.theta, "best": best.theta, "halvings": halvings, "n_iter": n_iter}
+            | {"rng": rng, "schedule": [schedule.rate, schedule.step, schedule.draws]}
+        )
     return Solution(best, max_iter, False)
 
 
@@ -62,22 +76,38 @@ def epoch(
     objective: Objective, theta: Floats, schedule: Schedule, rng: np.random.RandomState
 ) -> Point:
     """Take one step for each informative ranking, and return where that ends."""
-    design, scaling = objective.design, objective.scaling
-    lists, (rows, width) = design.lists, design.shape
-    matrix, beta = scaling.split(theta)
+    census, (matrix, beta) = objective.census, objective.scaling.split(theta)
     columns, beta = np.array(matrix.T, order="C"), beta.copy()
-    items = None if design.items is None else design.items * scaling.item_gain
+    for design, order in visits(objective.designs, census.n_informative, census.weight, rng):
+        _descend(design, objective.scaling, order, columns, beta, schedule)
+    with np.errstate(all="ignore"):
+        point = objective.at(np.concatenate([columns.T.ravel(), beta]))
+    if has_blown_up(point.nll, objective.origin.nll, census.n_informative):
+        raise diverged(schedule.step, schedule.rate)
+    return point
 
-    order = draw_rankings(lists.evidence(), rng)
+
+def _descend(
+    design: Design, scaling: Scaling, order: Ints, columns: Floats, beta: Floats, schedule: Schedule
+) -> None:
+    """Step through some rankings. A step is dense, so sparse rows are written out for it."""
+    lists, (rows, width), table = design.lists, design.shape, design.items
+    items = None if table is None or issparse(table) else table * scaling.item_gain
     length = lists.n_entries / len(lists)
     work = length * (100 + 20 * design.n_features + rows) + 20 * rows
-    work += rows * width * (length if lists.varying else 1) if items is not None else 0
+    work += rows * width * (length if lists.varying else 1) if table is not None else 0
     # Decay shrinks the kernel's scalar by at most the batch size, so it cannot underflow.
     size = max(1, int(max(_BATCH_WORK, 4 * columns.size) / work))
     for start in range(0, len(order), size):
         drawn = order[start : start + size]
         batch = lists.take(drawn).chunk()
-        contexts = design.contexts[drawn if batch.context is None else batch.context]
+        if table is not None and issparse(table):
+            used, places = np.unique(batch.items, return_inverse=True)
+            batch, items = (
+                replace(batch, items=places.astype(np.int32)),
+                dense(table[used]) * scaling.item_gain,
+            )
+        contexts = dense(design.contexts[drawn if batch.context is None else batch.context])
         contexts = scaling.scale_rows(np.vstack([contexts.T, np.ones(len(contexts))])).T
         features = (
             np.empty((0, 0)) if batch.features is None else batch.features * scaling.dyad_gain
@@ -98,9 +128,3 @@ def epoch(
         schedule.step, schedule.draws = schedule.step + taken, schedule.draws + done
         if done < len(drawn):
             raise diverged(schedule.step, schedule.rate)
-
-    with np.errstate(all="ignore"):
-        point = objective.at(np.concatenate([columns.T.ravel(), beta]))
-    if has_blown_up(point.nll, objective.origin.nll, len(order)):
-        raise diverged(schedule.step, schedule.rate)
-    return point

@@ -1,21 +1,48 @@
-"""What the stochastic solvers share: the order of the rankings, and noticing divergence."""
+"""What stepwise training shares: drawing and holding out rankings, and noticing divergence."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from dyadcore.lists import Floats, Ints
+from dyadcore.lists import Floats, Ints, Lists
 
 _BLOW_UP = 10.0  # times the loss of a model that knows nothing
+_FEWEST_TO_VALIDATE = 10
 
 
-def draw_rankings(weights: Floats, rng: np.random.RandomState) -> Ints:
+def visits(
+    parts: Any, n_draws: int, weight: float, rng: np.random.RandomState
+) -> Iterator[tuple[Any, Ints]]:
+    """Yield an epoch: the parts in random order, each with its share of the rankings to draw."""
+    for number in rng.permutation(len(parts)) if len(parts) > 1 else [0]:
+        weights = (part := parts[number]).lists.evidence()
+        if n := int(np.ceil(n_draws * weights.sum() / weight - 1e-6)):
+            yield part, _draw_rankings(weights, n, rng)
+
+
+def _draw_rankings(weights: Floats, n: int, rng: np.random.RandomState) -> Ints:
     """Draw an epoch's rankings in proportion to their weights; equal ones give a permutation.
 
     Steps of one size are safer than steps scaled by a weight, which may be huge.
     """
-    n = np.count_nonzero(weights)
     edges = np.cumsum(weights)
     marks = (np.arange(n) + rng.uniform(0.01, 0.99)) * (edges[-1] / n)
     return rng.permutation(np.searchsorted(edges, marks))
+
+
+def hold_out(lists: Lists, share: float, labels: bool, rng: np.random.RandomState) -> Ints:
+    """Draw validation rankings, but leave each label some training."""
+    rows = np.flatnonzero(weights := lists.evidence())
+    if not share or len(rows) < _FEWEST_TO_VALIDATE:
+        return rows[:0]
+    held = rng.permutation(rows)[: int(np.clip(round(share * len(rows)), 1, len(rows) - 1))]
+    if not labels:
+        return held
+    weights[held] = 0
+    untrained, own = replace(lists, weights=weights).item_evidence() == 0, lists.take(held)
+    return held[~own.reduce(np.logical_or, untrained[own.items])]
 
 
 def has_blown_up(nll: float, nll_of_chance: float, n_rankings: int) -> bool:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from itertools import groupby, pairwise
+from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dyad.rankings import _frames, _matrices, _sequences
+from dyad.rankings import _files, _frames, _matrices, _sequences
 from dyad.rankings._data import Data
+from dyad.storage.atomic import PathLike
 from dyadcore.lists import Floats, Ints
 
 
 def _frozen(array: Any) -> Any:
-    if array is None:
-        return None
+    if not isinstance(array, np.ndarray):
+        return None if array is None else array.copy()  # a sparse table cannot be locked
     view = array.view()
     view.flags.writeable = False
     return view
@@ -334,6 +337,25 @@ class Rankings:
                 weights=weights,
             )
         )
+
+    @classmethod
+    def load(cls, path: PathLike, *, mmap: bool = False) -> Rankings:
+        """Open what `save` wrote, or one shard. Checksums and indices are verified.
+
+        With `mmap`, the arrays stay in the file, and models train from it in bounded memory.
+        """
+        return cls._wrap(_files.load(path, mapped=bool(mmap)))
+
+    def save(self, path: PathLike) -> None:
+        """Write the rankings with their tables and names to one file, atomically."""
+        _files.save(self._data, path)
+
+    def save_shards(self, folder: PathLike, n_shards: int) -> list[Path]:
+        """Write a new folder of even shards that share one item table, and return their paths."""
+        if not isinstance(n_shards, Integral) or not 1 <= n_shards <= len(self):
+            raise ValueError(f"n_shards must be from 1 to {len(self)}, not {n_shards!r}")
+        cuts = pairwise(len(self) * k // n_shards for k in range(n_shards + 1))
+        return _files.save_shards((self._data.take(slice(*cut)) for cut in cuts), folder)
 
     def __len__(self) -> int:
         return len(self._data)

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad.rankings._tables import Table, count_axes, label, match_rows, read_table, read_weights
+from dyad.rankings._encoding import NO_ENCODINGS, Encodings
+from dyad.rankings._tables import (
+    Table,
+    count_axes,
+    label,
+    match_rows,
+    read_features,
+    read_table,
+    read_weights,
+)
 from dyadcore import structure
 from dyadcore.lists import Ints, Lists
 
@@ -30,9 +39,31 @@ class Data:
     calibrated: bool = False
     # Items are only positions within their ranking, and mean nothing across rankings.
     anonymous: bool = False
+    encodings: Encodings = NO_ENCODINGS
 
     def __len__(self) -> int:
         return len(self.lists)
+
+    @property
+    def dyad_table(self) -> Table | None:
+        """The dyad features with their names."""
+        features = self.lists.features
+        return None if features is None else Table(features, self.feature_names)
+
+    def recoded(self, wanted: Encodings) -> Data:
+        """Return the data with their features encoded as others were."""
+        data, own = self, self.encodings
+        if wanted.contexts is not None and self.contexts is not None:
+            data = replace(data, contexts=wanted.contexts.read(self.contexts, own.contexts, "X"))
+            own = replace(own, contexts=wanted.contexts)
+        if wanted.items is not None and self.items is not None:
+            data = replace(data, items=wanted.items.read(self.items, own.items, "items"))
+            own = replace(own, items=wanted.items)
+        if wanted.dyads is not None and self.lists.features is not None:
+            table = wanted.dyads.read(self.dyad_table, own.dyads, "dyad_features")
+            data = replace(data.with_lists(features=table.values), feature_names=table.columns)
+            own = replace(own, dyads=wanted.dyads)
+        return replace(data, encodings=own)
 
     def with_lists(self, **changes: Any) -> Data:
         """Return a copy with some of the arrays replaced."""
@@ -50,6 +81,17 @@ class Data:
         names = None if self.names is None else self.names[rankings]
         return replace(self, lists=lists, contexts=contexts, names=names)
 
+    def with_used_contexts(self) -> Data:
+        """Return the data without the shared contexts that none of their rankings has."""
+        if self.lists.context is None:
+            return self
+        used, context = np.unique(self.lists.context, return_inverse=True)
+        return replace(
+            self.with_lists(context=context.astype(np.int32)),
+            contexts=None if self.contexts is None else self.contexts.take(used),
+            context_names=None if self.context_names is None else self.context_names[used],
+        )
+
     def with_own_contexts(self, contexts: Table, what: str) -> Data:
         """Return a copy in which ranking i has row i of `contexts`."""
         if self.lists.varying:
@@ -62,7 +104,12 @@ class Data:
                 f"{what} has {len(contexts)} rows, but there are {len(self)} rankings; "
                 "it needs one row for each"
             )
-        return replace(self.with_lists(context=None), contexts=contexts, context_names=None)
+        return replace(
+            self.with_lists(context=None),
+            contexts=contexts,
+            context_names=None,
+            encodings=replace(self.encodings, contexts=None),
+        )
 
     def context_rows(self) -> Table | None:
         """Return one row of context features for each ranking."""
@@ -97,7 +144,7 @@ def attach(data: Data, contexts: Any, weights: Any, dyad_features: Any = None) -
     n = len(data)
     data = data.with_lists(weights=read_weights(weights, n, data.names, "weights"))
     if contexts is not None and data.lists.context is None:
-        table = read_table(contexts, "contexts")
+        table = read_features(contexts, "contexts")
         if table.is_frame and data.names is not None:
             table = table.join(data.names, "the context table")
         data = data.with_own_contexts(table, "contexts")

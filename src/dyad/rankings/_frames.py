@@ -18,12 +18,14 @@ from dyad.rankings._tables import (
     Table,
     distinct,
     find_rows,
+    read_features,
     read_numbers,
     read_table,
     show,
     show_some,
 )
 from dyadcore.lists import Ints, Lists, offsets_from
+from dyadcore.memory import dense
 
 
 def _listed(columns: Any) -> list[Any]:
@@ -62,12 +64,14 @@ def _side(
         hint = "a feature of both the context and the item belongs in dyad_features"
         parts.append(_per_id(df, columns, codes, ids, hint))
     if table is not None:
-        parts.append(read_table(table, f"{what}s").join(ids, f"the {what} table"))
+        parts.append(read_features(table, f"{what}s").join(ids, f"the {what} table"))
     if len(parts) < 2:
         return parts[0] if parts else None
     own, other = parts
     extra = range(other.values.shape[1]) if other.columns is None else other.columns
-    return Table(np.hstack([own.values, other.values]), pd.Index([*columns, *extra]), ids, True)
+    return Table(
+        np.hstack([own.values, dense(other.values)]), pd.Index([*columns, *extra]), ids, True
+    )
 
 
 def from_frame(
@@ -157,7 +161,7 @@ def _with_items(
     table: Table | None
     if items is not None and not columns:
         # Keep the whole table, so that items which nobody ranked can still be predicted.
-        table = read_table(items, "items")
+        table = read_features(items, "items")
         known = pd.RangeIndex(len(table)) if table.index is None else table.index
         codes, ids = find_rows(known, ids, "the item table")[codes], known
     else:

@@ -13,11 +13,12 @@ from dyad.rankings._tables import (
     find_rows,
     label,
     own_names,
+    read_features,
     read_numbers,
-    read_table,
     require_unique,
 )
 from dyadcore.lists import Flags, Lists, offsets_from
+from dyadcore.memory import dense
 
 CALIBRATION = "(calibration)"
 
@@ -51,7 +52,7 @@ def _with_items(table: Table, items: Any, what: str) -> tuple[Table, Table | Non
     """Return the matrix, with its columns named if they can be, and an item for each column."""
     if items is None:
         return table, None
-    features = read_table(items, "items")
+    features = read_features(items, "items")
     numbered = features.index is None or pd.api.types.is_numeric_dtype(features.index)
     if not numbered and table.columns is not None and own_names(table.columns) is None:
         table = replace(table, columns=None)
@@ -145,7 +146,7 @@ def from_multilabel(
         names = None if names is None else names.append(pd.Index([CALIBRATION]))
         if features is not None:
             # The calibration label has no features but an indicator of its own.
-            padded = np.pad(features.values, (0, 1))
+            padded = np.pad(dense(features.values), (0, 1))
             padded[-1, -1] = 1
             columns = features.columns
             if columns is not None:

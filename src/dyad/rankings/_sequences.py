@@ -19,9 +19,9 @@ from dyad.rankings._tables import (
     encode,
     label,
     match_rows,
+    read_features,
     read_ids,
     read_numbers,
-    read_table,
     require_unique,
     show,
 )
@@ -69,7 +69,7 @@ def _known_items(
     items: Any, item_names: Any, n_items: int | None
 ) -> tuple[Table | None, pd.Index | None, int | None]:
     """Return the item table, names and count, as far as they are given and agree."""
-    table = None if items is None else read_table(items, "items")
+    table = None if items is None else read_features(items, "items")
     names = None if table is None else table.index
     if item_names is not None:
         names = pd.Index(item_names, tupleize_cols=False)
@@ -100,7 +100,7 @@ def _with_context_ids(
     data: Data, ids: NDArray[Any], contexts: Any, *, per_entry: bool, by_position: bool = False
 ) -> Data:
     """Point each ranking, or each entry, at a row of a shared context table."""
-    table = None if contexts is None else read_table(contexts, "contexts")
+    table = None if contexts is None else read_features(contexts, "contexts")
     names, n = (None, None) if table is None else (table.index, len(table))
     place = locator(data.lists.offsets if per_entry else np.arange(len(data) + 1), data.names)
     if by_position:

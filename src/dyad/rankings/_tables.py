@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 
+from dyad.storage.values import checked_csr
 from dyadcore.lists import Floats, Ints
-from dyadcore.memory import require_memory
+from dyadcore.memory import dense
 
 MOST_ROWS = 2**31 - 1  # kernels index tables with 32 bits
 
@@ -35,6 +36,21 @@ def show_some(values: Any, most: int = 5) -> str:
     """Return the first few values, and how many more there are."""
     text = ", ".join(show(value) for value in list(values[:most]))
     return text if len(values) <= most else f"{text} and {len(values) - most} more"
+
+
+def as_text(value: Any) -> str:
+    """Return a cell's value as a person would have typed it: 7.0 is "7"."""
+    whole = isinstance(value, float | np.floating) and abs(float(value)) < 1e15 and value % 1 == 0
+    return str(int(value) if whole else value)
+
+
+def match_ids(known: pd.Index, ids: pd.Index) -> Ints:
+    """Return each id's position or −1. If only one side holds text, 7 matches "7"."""
+    if pd.api.types.is_numeric_dtype(known) != pd.api.types.is_numeric_dtype(ids):
+        texts = pd.Index(list(map(as_text, known)), dtype=object)
+        if texts.is_unique:
+            return texts.get_indexer(list(map(as_text, ids)))
+    return known.get_indexer(ids)
 
 
 def count_axes(value: Any) -> int:
@@ -62,7 +78,13 @@ class Table:
     is_frame: bool = False
 
     def __len__(self) -> int:
-        return len(self.values)
+        return self.values.shape[0]
+
+    def is_sound(self) -> bool:
+        """Return whether the names fit the values; for a table that comes from a file."""
+        shape = self.values.shape
+        named = zip((self.index, self.columns), shape, strict=False)
+        return len(shape) == 2 and all(own is None or len(own) == size for own, size in named)
 
     @property
     def ids(self) -> pd.Index | None:
@@ -96,7 +118,8 @@ class Table:
                         + (f"; not seen in fit: {show_some(extra)}" if len(extra) else "")
                     )
                 order = find_rows(self.columns, wanted, f"the header of {what}")
-                return np.ascontiguousarray(self.values[:, order])
+                values = self.values[:, order]
+                return values if sparse.issparse(values) else np.ascontiguousarray(values)
         if self.values.shape[1] != width:
             raise ValueError(
                 f"{what} has {self.values.shape[1]} features, but {model} is expecting "
@@ -112,9 +135,7 @@ def read_numbers(data: Any, what: str) -> Table:
     if isinstance(data, pd.Series):
         raise ValueError(f"{what} is a Series. Reshape your data into a table with .to_frame()")
     if sparse.issparse(data):
-        size = data.shape[0] * data.shape[-1] * (4 if data.dtype == np.float32 else 8)
-        require_memory(size, f"{what}, once made dense,", "select or project its features first")
-        data = data.astype(np.float32 if data.dtype == np.float32 else np.float64).toarray()
+        data = dense(read_sparse(data, what, finite=False).values, what)
     elif np.ma.isMaskedArray(data):
         data = np.ma.filled(data.astype(np.float64), np.nan)
     columns = index = None
@@ -161,6 +182,9 @@ def _frame_values(frame: pd.DataFrame, what: str) -> NDArray[Any]:
 def read_table(data: Any, what: str) -> Table:
     """Return a table of finite features."""
     table = data if isinstance(data, Table) else read_numbers(data, what)
+    table = (
+        replace(table, values=dense(table.values, what)) if sparse.issparse(table.values) else table
+    )
     if (bad := _first_non_finite(table.values.reshape(-1))) is not None:
         row, column = divmod(bad, table.values.shape[1])
         _refuse_feature(
@@ -169,21 +193,25 @@ def read_table(data: Any, what: str) -> Table:
     return table
 
 
-def read_sparse(matrix: Any, what: str) -> Table:
+def read_features(data: Any, what: str) -> Table:
+    """Return a table of finite features, which stays sparse if it is."""
+    if isinstance(data, Table) and sparse.issparse(data.values):
+        return replace(data, values=read_sparse(data.values, what).values)
+    return read_sparse(data, what) if sparse.issparse(data) else read_table(data, what)
+
+
+def read_sparse(matrix: Any, what: str, *, finite: bool = True) -> Table:
     """Return a table whose values are a checked CSR array of finite floats."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.shape[1]:
         raise ValueError(f"{what} must be a two-dimensional table of real numbers")
-    values = sparse.csr_array(
-        matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64
-    )
     try:
-        values.check_format(full_check=True)
+        values = checked_csr(matrix, np.float32 if matrix.dtype == np.float32 else np.float64)
     except ValueError as error:
         raise ValueError(f"{what} is a damaged sparse matrix: {error}") from None
     if not values.has_canonical_format:
         values = values.copy()
         values.sum_duplicates()
-    if (bad := _first_non_finite(values.data)) is not None:
+    if finite and (bad := _first_non_finite(values.data)) is not None:
         row = np.searchsorted(values.indptr, bad, "right") - 1
         _refuse_feature(what, show(row), show(values.indices[bad]), values.data[bad])
     return Table(values)
@@ -238,7 +266,7 @@ def find_rows(
 ) -> Ints:
     """Return the position in `index` of each id."""
     require_unique(index, what)
-    rows = index.get_indexer(ids)
+    rows = match_ids(index, pd.Index(ids, tupleize_cols=False))
     if (missing := np.flatnonzero(rows < 0)).size:
         raise ValueError(
             (f"{place(missing[0])}: " if place else "")

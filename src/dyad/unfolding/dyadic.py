@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
-from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._warnings import DegenerateMapWarning, warn
 from dyad.metrics import _unwrap, kendall_tau
 from dyad.models.base import N_JOBS, VERBOSE
+from dyad.models.saved import Saved
 from dyad.optimize.scaling import row_blocks
 from dyad.rankings import Rankings
 from dyad.rankings._tables import Table, count_axes, match_rows, read_table
@@ -31,7 +31,7 @@ _LEAST_CONTRAST = 0.05  # of a context's distances, as a share of their mean
 _PLACING_STEPS = 300
 
 
-class DyadicUnfolding(BaseEstimator):
+class DyadicUnfolding(Saved):
     """A map of contexts and items, on which each context lies near the items that it prefers.
 
     It minimises a weighted stress (eqs. 37 and 40) by SMACOF. To map a model, use `dyad.unfold`.
@@ -185,6 +185,15 @@ class DyadicUnfolding(BaseEstimator):
         self._pulls = self.gamma, self.alpha
         self._judge()
         return self
+
+    def _is_sound(self) -> bool:
+        (n, d), n_items = self.context_embedding_.shape, len(self.item_embedding_)
+        return (
+            d > 0
+            and self.item_embedding_.shape == (n_items, d)
+            and self.utilities_.shape == (n, n_items)
+            and (self._features is None or (self._features.is_sound() and len(self._features) == n))
+        )
 
     def _solve(self, contexts: Floats, items: Floats) -> Floats:
         """Apply V⁺. With block-constant weights, V scales each side's deviations from its mean."""

@@ -1,0 +1,123 @@
+"""``dyad evaluate``: cross-validate models beside the baselines."""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.model_selection import KFold
+
+from dyad import IdentifiabilityWarning, Rankings, metrics
+from dyad._progress import Progress
+from dyad.baselines import AverageRanks
+from dyad.cli.models import add_model_options, build_models, read_samples
+from dyad.cli.output import add_output_options, check_output, write_table
+from dyad.cli.reading import add_command, add_reading_options, options_of, read_rankings, say
+from dyad.model_selection import k_fold
+
+
+def register(commands: Any) -> None:
+    """Add the command to the parser."""
+    summary = "cross-validate models beside the average-rank baseline"
+    example = "DATA --score accuracy --contexts datasets.csv --model BilinPL PLNet"
+    parser = add_command(commands, "evaluate", summary, example, _run)
+    parser.add_argument(
+        "--hold-out",
+        choices=["contexts", "items", "both", "dyads"],
+        default="contexts",
+        help="what is new in a test fold (default: %(default)s)",
+    )
+    parser.add_argument("--folds", type=int, default=5, metavar="N", help="(default: %(default)s)")
+    parser.add_argument(
+        "--top", type=int, default=1, metavar="K", help="regret of the best K (default: 1)"
+    )
+    add_output_options(parser)
+    add_model_options(parser, several=True)
+    add_reading_options(parser)
+
+
+def _run(args: argparse.Namespace) -> None:
+    check_output(args, (".csv", ".json"))
+    if args.folds < 2 or args.top < 1:
+        raise ValueError("--folds must be 2 or more, and --top 1 or more")
+    models = build_models(args)
+    folds = _ranking_folds(models, args) if args.label is None else _class_folds(models[0], args)
+    results = []
+    with (
+        warnings.catch_warnings(),
+        Progress("folds", "auto", unit="folds", total=args.folds) as bar,
+    ):
+        if args.hold_out in ("items", "both"):  # that labels are new is the point of these folds
+            warnings.simplefilter("ignore", IdentifiabilityWarning)
+        for weight, figures in folds:
+            results.append((weight, pd.DataFrame(figures).T))
+            bar.step()
+    table: Any = sum(weight * own for weight, own in results) / sum(w for w, _ in results)
+    first = table.columns[0]
+    table.insert(1, f"{first}_sd", np.std([own[first] for _, own in results], axis=0, ddof=1))
+    write_table(table.reset_index(names="model"), args)
+
+
+def _ranking_folds(models: list[Any], args: argparse.Namespace) -> Iterator[tuple[float, Any]]:
+    rankings = read_rankings(args.data, options_of(args))
+    data = rankings._data
+    if data.anonymous and args.hold_out != "contexts":
+        raise ValueError("these items have no ids, so only contexts can be held out")
+    unit = "ranks" if data.lists.scores is None else "the units of the scores"
+    say(f"{args.folds} folds of new {args.hold_out}; regret is in {unit}")
+    named = {type(model).__name__: model for model in models}
+    named |= {} if data.anonymous else {"average ranks": AverageRanks()}
+
+    splits = k_fold(rankings, hold_out=args.hold_out, n_splits=args.folds, random_state=args.seed)
+    for train, test in splits:
+        figures = {}
+        for name, model in named.items():
+            fitted = clone(model).fit(train)
+            figures[name] = _figures(test, utilities := fitted.utilities(test), args.top)
+            if hasattr(fitted, "predict_proba"):
+                ties = getattr(fitted, "ties", "efron")
+                figures[name]["log_loss"] = metrics.log_loss(test, utilities, ties=ties)
+        if data.anonymous:
+            figures["chance"] = _figures(test, np.zeros(test.n_entries), args.top)
+        elif data.lists.scores is not None and args.hold_out in ("contexts", "dyads"):
+            figures["single best"] = _figures(test, _mean_scores(train)[test.item_index], args.top)
+        yield test._data.lists.total_evidence(), figures
+
+
+def _figures(test: Rankings, utilities: Any, k: int) -> dict[str, float]:
+    finite = (scores := test._data.lists.scores) is None or not np.isinf(scores).any()
+    return {
+        "tau": metrics.kendall_tau(test, utilities=utilities),
+        f"regret@{k}": metrics.regret(test, utilities=utilities, k=k) if finite else np.nan,
+    }
+
+
+def _mean_scores(train: Rankings) -> Any:
+    """Return each item's mean training score as a utility; an unranked item scores the worst."""
+    lists = train._data.lists.chunk()
+    assert lists.scores is not None
+    gains = -lists.scores if train._data.lower_is_better else lists.scores
+    gains = np.where(np.isnan(gains), lists.spread(lists.reduce(np.fmin, gains)), gains)
+    weights = lists.spread(lists.evidence())
+    totals, counts = (
+        np.bincount(lists.items, own, lists.n_items)
+        for own in (np.nan_to_num(gains) * weights, weights)
+    )
+    return np.divide(totals, counts, out=np.full(lists.n_items, -np.inf), where=counts > 0)
+
+
+def _class_folds(model: Any, args: argparse.Namespace) -> Iterator[tuple[float, Any]]:
+    table, labels = read_samples(args)
+    say(f"{args.folds} folds of new samples; each retrieves its class from the rest of its fold")
+    X = table.to_numpy()
+    for train, test in KFold(args.folds, shuffle=True, random_state=args.seed).split(X):
+        ours = clone(model).fit(X[train], labels[train]).score(X[test], labels[test])
+        same = np.where(np.eye(len(test)), np.nan, labels[test, None] == labels[test])
+        cosine = metrics.mean_average_precision(
+            Rankings.from_scores(same), utilities=cosine_similarity(X[test])
+        )
+        yield len(test), {"SiDRa": {"map": ours}, "cosine": {"map": cosine}}

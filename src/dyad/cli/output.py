@@ -1,0 +1,79 @@
+"""Writing a table of results: for the eye, as CSV or as JSON."""
+
+import argparse
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dyad.storage.atomic import new_file
+
+# What a spreadsheet would take for a formula, a number, a date or a truth value.
+_NOT_TEXT = re.compile(
+    r"\s*[-+=@'#].*|[\t\r].*|[\d\s.,:/%$€£()-]*\d[\d\s.,:/%$€£()-]*([e][-+]?\d+|[ap]m)?|true|false"
+    r"|[\d\s./-]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[\s./-]*\d[\d\s.,/-]*"
+    r"|\d+[\s./-]*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}",
+    re.IGNORECASE | re.DOTALL,
+)
+_MOST_EXACT = 10**15
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    """Add -o, --csv and --json."""
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="a .csv or .json file")
+    group = parser.add_mutually_exclusive_group()
+    for form in "csv", "json":
+        group.add_argument(
+            f"--{form}", dest="form", action="store_const", const=form, help=f"write {form.upper()}"
+        )
+
+
+def check_output(args: argparse.Namespace, suffixes: tuple[str, ...] = ()) -> None:
+    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
+    if (path := args.output) is None:
+        return
+    if not path.absolute().parent.is_dir() or path.is_dir():
+        raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
+    if suffixes and path.suffix.lower() not in suffixes and not getattr(args, "form", None):
+        raise ValueError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
+    for name in "data", "model_file", "contexts", "items", "what_if":
+        source = getattr(args, name, None)
+        if source is not None and path.exists() and os.path.samefile(source, path):
+            raise ValueError(f"{path} is an input; write to another file")
+
+
+def as_spreadsheet_text(value: Any) -> Any:
+    """Put an apostrophe before a name that a spreadsheet would not keep as it is."""
+    long = isinstance(value, int) and abs(value) >= _MOST_EXACT
+    return f"'{value}" if long or (isinstance(value, str) and _NOT_TEXT.fullmatch(value)) else value
+
+
+def write_table(table: pd.DataFrame, args: argparse.Namespace, default: str = "text") -> None:
+    """Write to --output, or else to stdout."""
+    form = args.form or (default if args.output is None else args.output.suffix[1:].lower())
+    if form == "json":
+        text = table.to_json(orient="records", indent=1, double_precision=12, force_ascii=False)
+        text += "\n"
+    elif form == "csv":
+        for name in table.columns[[dtype.kind != "f" for dtype in table.dtypes]]:
+            codes, names = pd.factorize(table[name], use_na_sentinel=False)
+            safe = pd.Index([as_spreadsheet_text(own) for own in names.tolist()], dtype=object)
+            table = table.assign(**{name: safe[codes]})
+        text = table.to_csv(index=False, lineterminator="\n", float_format="%.10g")
+    else:
+        shown = table.set_index(table.columns[0]).rename_axis(None)
+        text = shown.to_string(float_format=_rounded, na_rep="-") + "\n"
+    if args.output is None:
+        encoding = sys.stdout.encoding or "utf-8"
+        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        return
+    with new_file(args.output) as file:
+        # Without the mark, Excel takes UTF-8 for a Western code page.
+        file.write(text.encode("utf-8-sig" if form == "csv" and not text.isascii() else "utf-8"))
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.2e}"

@@ -1,0 +1,103 @@
+"""``dyad rank``: the best items for each context."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from dyad import Rankings
+from dyad.cli.models import load_model
+from dyad.cli.output import add_output_options, check_output, write_table
+from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, table_for
+from dyad.distribution import top_k_probabilities
+from dyad.models.retrieval import best_of_rows
+
+_MOST_FOR_MARGINALS = 2000
+
+
+def register(commands: Any) -> None:
+    """Add the command to the parser."""
+    summary = "rank items for contexts, either of which may be new"
+    example = "MODEL [DATA] --contexts new-problems.csv --top 3 -o best.csv"
+    parser = add_command(commands, "rank", summary, example, _run)
+    add_prediction_arguments(parser)
+    parser.add_argument("--top", type=int, metavar="K", help="the best K only (default: all)")
+    add_output_options(parser)
+    add_reading_options(parser)
+
+
+def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the model, and the data that may stand in for --contexts and --items."""
+    parser.add_argument("model_file", type=Path, metavar="MODEL", help="a file from 'dyad fit'")
+    parser.add_argument(
+        "data",
+        type=Path,
+        nargs="?",
+        metavar="DATA",
+        help="data as for 'dyad fit', instead of --contexts and --items alone; a model with dyad "
+        "features needs them, and a row for each dyad needs no rank",
+    )
+
+
+def read_sides(model: Any, args: argparse.Namespace) -> tuple[Any, Any]:
+    """Return the X and the items of a prediction."""
+    options = options_of(args)
+    similar = hasattr(model, "similarity")
+    if args.data is not None and not similar:
+        return read_for(model, args.data, options, ranked=False), None
+    if not similar and model._schema.n_dyad_features:
+        raise ValueError("this model has dyad features, so it needs DATA with a row for each dyad")
+    X = table_for(model, "context", options.contexts or args.data, options)
+    if X is None and (similar or model._schema.n_contexts):
+        raise ValueError("this model needs contexts= with a table of their features")
+    return X, table_for(model, "item", options.items, options)
+
+
+def _run(args: argparse.Namespace) -> None:
+    check_output(args, (".csv", ".json"))
+    if args.top is not None and args.top < 1:
+        raise ValueError(f"--top must be 1 or more, not {args.top}")
+    X, items = read_sides(model := load_model(args.model_file), args)
+    if hasattr(model, "similarity"):
+        names = (X if items is None else items).index
+        k = min(args.top or 10, len(names) - (items is None))
+        best, values = model.top_k(X, k, items)
+        columns = {"similarity": values}
+    else:
+        names = model._describe_items(X, items)[1]
+        best, columns = _best(model, X, items, args.top)
+        values = columns["utility"]
+
+    contexts = X.names if isinstance(X, Rankings) else None if X is None else X.index
+    rows = np.repeat(np.arange(len(best)), best.shape[1])
+    # Rows and anonymous items are counted from 1, as people count them.
+    table = pd.DataFrame(
+        {
+            "context": rows + 1 if contexts is None else np.asarray(contexts)[rows],
+            "rank": pd.DataFrame(-values).rank(axis=1, method="min").to_numpy(np.int64).ravel(),
+            "item": best.ravel() + 1 if names is None else np.asarray(names)[best.ravel()],
+            **{name: own.ravel() for name, own in columns.items()},
+        }
+    )
+    if not hasattr(model, "similarity") and names is None and model._schema.uses_labels:
+        table["item"] -= 1  # labels without names are the indices that Python knows them by
+    write_table(table[values.ravel() > -np.inf].iloc[:, int(X is None) :], args, default="csv")
+
+
+def _best(model: Any, X: Any, items: Any, top: int | None) -> tuple[Any, dict[str, Any]]:
+    """Return the best items, with their utilities and their chances of a top place."""
+    found: list[dict[str, Any]] = []
+    for block in model._blocks(X, items):
+        best, values = best_of_rows(block, k := min(top or block.shape[1], block.shape[1]))
+        chances = {}
+        if hasattr(model, "predict_proba"):
+            chances["p_first"] = softmax(block, axis=1)
+            if top is not None and top > 1 and block.shape[1] <= _MOST_FOR_MARGINALS:
+                chances[f"p_top_{top}"] = top_k_probabilities(block, k)
+        chosen = {name: np.take_along_axis(own, best, axis=1) for name, own in chances.items()}
+        found.append({"best": best, "utility": values, **chosen})
+    columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
+    return columns.pop("best"), columns

@@ -1,0 +1,144 @@
+"""``dyad summary``: coefficients with standard errors, shares, or what a model is."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dyad import inference, load
+from dyad.cli.output import add_output_options, check_output, write_table
+from dyad.cli.reading import (
+    add_command,
+    add_reading_options,
+    options_of,
+    read_for,
+    say,
+    table_for,
+)
+from dyad.io.options import Options
+from dyad.io.reader import read_source
+
+
+def register(commands: Any) -> None:
+    """Add the command to the parser."""
+    summary = "report a model: for a linear one, coefficients with standard errors, or shares"
+    parser = add_command(commands, "summary", summary, "MODEL [DATA] --robust", _run)
+    parser.add_argument("model_file", type=Path, metavar="MODEL", help="a file from 'dyad fit'")
+    parser.add_argument(
+        "data",
+        type=Path,
+        nargs="?",
+        metavar="DATA",
+        help="the training data and their layout, for --cluster, for shares, or for a large model",
+    )
+    add_output_options(parser)
+    group = parser.add_argument_group("errors")
+    group.add_argument("--reference", metavar="ITEM", help="the label to compare the others with")
+    group.add_argument("--robust", action="store_true", help="use sandwich errors")
+    group.add_argument("--cluster", metavar="COLUMN", help="rankings with one value go together")
+    group.add_argument("--weights", choices=["frequency", "sampling"], help="what the weights are")
+    group.add_argument("--level", type=float, default=0.95, help="coverage (default: %(default)s)")
+    group.add_argument(
+        "--against", type=Path, metavar="MODEL", help="a smaller model, for a likelihood-ratio test"
+    )
+    group = parser.add_argument_group("shares, for the contexts of DATA or --contexts")
+    group.add_argument("--shares", action="store_true", help="report shares of first choices")
+    group.add_argument(
+        "--what-if",
+        type=Path,
+        metavar="FILE",
+        help="also their change under these items; with dyad features, a changed copy of DATA",
+    )
+    add_reading_options(parser)
+
+
+def _run(args: argparse.Namespace) -> None:
+    check_output(args, (".csv", ".json"))
+    model, options = load(args.model_file), options_of(args)
+    if not hasattr(model, "summary"):
+        asked = ("reference", "robust", "cluster", "weights", "against", "shares", "what_if")
+        if any(getattr(args, name) for name in asked):
+            raise ValueError(f"{type(model).__name__} is no linear model, and has no errors")
+        write_table(_described(model), args)
+        return
+    rankings = None if args.data is None else read_for(model, args.data, options)
+    errors = {name: getattr(args, name) for name in ("robust", "weights", "level")}
+    errors |= {"rankings": rankings, "cluster": _clusters(args, options)}
+    if args.shares or args.what_if:
+        table = _shares(model, rankings, args, options, errors)
+        write_table(table.reset_index(names="item"), args)
+        return
+
+    table = model.summary(reference=args.reference, **errors)
+    facts = table.attrs
+    lines = [
+        f"{type(model).__name__} on {facts['n_rankings']:,.0f} rankings; errors: {facts['errors']}",
+        f"Log-likelihood {facts['log_likelihood']:.3f} (chance {facts['null_log_likelihood']:.3f})"
+        f", df {facts['df']:.4g}"
+        + ("" if pd.isna(facts["aic"]) else f", AIC {facts['aic']:.2f}, BIC {facts['bic']:.2f}"),
+    ]
+    if facts["references"]:
+        lines.append(f"References, held at 0: {', '.join(facts['references'])}")
+    if facts["alpha"]:
+        lines.append(
+            f"The penalty {facts['alpha']:g} shrinks the coefficients, and the errors are "
+            "posterior deviations; fit with --alpha 0 for maximum likelihood"
+        )
+    if args.against is not None:
+        test = inference.likelihood_ratio_test(load(args.against), model, rankings=(None, rankings))
+        lines.append(
+            f"Against {args.against}: chi-squared {test.statistic:.3f} on {test.df} df, "
+            f"p = {test.p_value:.3g}"
+        )
+    (say if args.form or args.output else print)("\n".join(lines) + "\n")
+    write_table(table.reset_index(names="coefficient"), args)
+
+
+def _clusters(args: argparse.Namespace, options: Options) -> Any:
+    """Return each ranking's value in a column, by reading that column as the context's id."""
+    if args.cluster is None:
+        return None
+    if args.data is None:
+        raise ValueError("--cluster needs the training data after the model")
+    settled = read_source(args.data, options).options or options
+    plain = replace(
+        settled, context=args.cluster, contexts=None, context_features=(), categorical=()
+    )
+    lists = read_source(args.data, plain).data.lists
+    if lists.varying:
+        raise ValueError(f"--cluster: column {args.cluster!r} varies within a ranking")
+    return lists.context
+
+
+def _shares(
+    model: Any, rankings: Any, args: argparse.Namespace, options: Options, errors: dict[str, Any]
+) -> pd.DataFrame:
+    schema, X, items = model._schema, rankings, None
+    if rankings is None:
+        if schema.n_dyad_features or (schema.n_contexts and options.contexts is None):
+            raise ValueError("shares need people to average over: pass DATA, or contexts=")
+        X = table_for(model, "context", options.contexts, options)
+        items = table_for(model, "item", options.items, options)
+    if args.what_if is None:
+        return model.shares(X, items, **errors)
+    if schema.n_dyad_features:
+        return model.shares(read_for(model, args.what_if, options), baseline=X, **errors)
+    changed = table_for(model, "item", args.what_if, options)
+    return model.shares(
+        X, changed, baseline=model.item_names_ if items is None else items, **errors
+    )
+
+
+def _described(model: Any) -> pd.DataFrame:
+    """Return a model's parameters, and its fitted figures."""
+    facts = {"model": type(model).__name__, **model.get_params(deep=False)}
+    for name, value in vars(model).items():
+        if name.endswith("_") and isinstance(value, int | float):
+            facts[name] = value
+    for weight, member in zip(
+        *(getattr(model, n, ()) for n in ("weights_", "estimators_")), strict=True
+    ):
+        facts[f"weight of {type(member).__name__}"] = round(float(weight), 4)
+    return pd.DataFrame({"name": list(facts), "value": list(map(str, facts.values()))})

@@ -1,0 +1,283 @@
+"""Fitting on a Dask cluster. It needs the extra ``[dask]``."""
+
+import asyncio
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import count
+from typing import Any
+from uuid import uuid4
+
+from sklearn.base import clone
+
+from dyad._extras import import_extra
+from dyad.models.sharded import Pattern, Shard, ShardedRanker, list_shards
+from dyad.optimize.parts import LocalParts, Parts, add
+from dyad.rankings import Rankings, _files
+from dyad.storage.atomic import PathLike
+from dyadcore.parallel import count_threads
+
+__all__ = ["fit"]
+
+_MOST_FAILURES = 5  # in a row, of one request
+_PATIENCE = 120.0  # seconds without any worker
+
+
+def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | None = None) -> Any:
+    """Fit a model to shards that stay on a cluster's workers, and return it.
+
+    The solver runs here, as in a local fit. Each evaluation sends the parameters to the workers,
+    and sums the shards' losses and gradients in their order. The shards of a worker that dies
+    move to the others, and the result is the same.
+
+    Parameters
+    ----------
+    model : a linear model, or PLNet
+        With a full-batch solver: "lbfgs" or "mm".
+    shards : list of Rankings or of their files, or a folder from `Rankings.save_shards`
+        Every worker must see the files, under the same paths.
+    client : distributed.Client or a scheduler's address, optional
+        By default, a local cluster runs for the fit. Like any code that starts processes, a
+        script then needs ``if __name__ == "__main__":``.
+    checkpoint : path, optional
+        As in the model's `fit`.
+    """
+    if not isinstance(model, ShardedRanker):
+        raise ValueError(
+            f"{type(model).__name__} has no full-batch objective to distribute; the linear models "
+            "and PLNet have"
+        )
+    model._validate_params()
+    if model.solver not in ("lbfgs", "mm"):
+        raise ValueError(
+            f"solver={model.solver!r} takes one step after another, and stays on one machine; "
+            "use solver='lbfgs'"
+        )
+    if (listed := list_shards([shards] if isinstance(shards, Rankings) else shards)) is None:
+        raise ValueError("shards must be a folder, or a list of Rankings or of their files")
+    with _connected(client, len(listed)) as client:
+        cluster, working = _Cluster(client, listed), clone(model)
+        try:
+            pattern = cluster.describe(type(model).__name__, model._uses)
+            if model.n_jobs is None:
+                working.set_params(n_jobs=min(cluster.workers().values()))
+            working._fit_parts(_RemoteParts(cluster, 0), pattern.schema, checkpoint)
+        finally:
+            client.run(_forget, cluster.key, on_error="ignore")
+    for name in [name for name in vars(model) if model._is_state(name) or name == "_training"]:
+        delattr(model, name)
+    for name, value in working._state().items():
+        setattr(model, name, value)
+    return model
+
+
+@contextmanager
+def _connected(client: Any, n_shards: int) -> Iterator[Any]:
+    dask = import_extra("distributed", "dask", "fitting on a cluster")
+    with ExitStack() as stack:
+        if client is None:
+            cores = count_threads(None)
+            client = dask.LocalCluster(
+                n_workers=min(cores, n_shards),
+                threads_per_worker=max(1, cores // n_shards),
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+                memory_limit=0,  # Dask would count a mapped file's cache as memory in use
+            )
+            stack.enter_context(client)
+        if not isinstance(client, dask.Client):
+            client = stack.enter_context(dask.Client(client, set_as_default=False))
+        yield client
+
+
+@dataclass
+class _Held:
+    """What a worker holds for one fit. A stage is the shards after some `map`."""
+
+    pattern: Pattern
+    recipes: dict[int, tuple[int, Any, Any]] = field(default_factory=dict)
+    stages: dict[int, dict[int, LocalParts]] = field(default_factory=dict)
+
+    def adopt(self, shards: list[tuple[Shard, str | None]]) -> None:
+        opened = [shard.opened() for shard, _ in shards]
+        for (shard, digest), data in zip(shards, opened, strict=True):
+            dyads = self.pattern.aligned(shard.name, data, digest or _files.items_digest(data))
+            self.stages.setdefault(0, {})[shard.number] = LocalParts.of(dyads)
+
+    def parts(self, stage: int, number: int) -> LocalParts:
+        if number not in (made := self.stages.setdefault(stage, {})):
+            parent, function, args = self.recipes[stage]
+            made[number] = self.parts(parent, number).map(function, *args)
+        return made[number]
+
+    def serve(self, request: "_Request") -> dict[int, Any]:
+        self.recipes |= request.recipes
+        for stage in self.recipes.keys() - request.live:
+            del self.recipes[stage]
+            self.stages.pop(stage, None)
+        return {
+            number: self.parts(request.stage, number).total(
+                request.function, *request.args, combine=request.combine
+            )
+            for number in self.stages.get(0, ())
+        }
+
+
+@dataclass(frozen=True)
+class _Request:
+    stage: int
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    combine: Callable[[Any, Any], Any]
+    live: set[int]
+    recipes: dict[int, tuple[int, Any, Any]]
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """An error of the work itself, as opposed to one of the network."""
+
+    error: Exception
+
+
+async def _in_thread(work: Callable[..., Any], key: str, *args: Any, dask_worker: Any) -> Any:
+    """Do the work beside the worker's event loop, which must go on answering."""
+    held = vars(dask_worker).setdefault("dyad_fits", {})
+    try:
+        return await asyncio.to_thread(work, held, key, *args)
+    except Exception as error:
+        return _Failure(error)
+
+
+def _describe(_: Any, __: str, shard: Shard, model: str, uses: frozenset[str]) -> Pattern:
+    return Pattern.of(shard.opened(), model, uses)
+
+
+def _adopt(held: dict[str, _Held], key: str, pattern: Any, recipes: Any, shards: Any) -> None:
+    if pattern is not None:
+        held[key] = _Held(pattern, recipes)
+    held[key].adopt(shards)
+
+
+def _serve(held: dict[str, _Held], key: str, request: _Request) -> dict[int, Any]:
+    return held[key].serve(request) if key in held else {}
+
+
+def _forget(key: str, dask_worker: Any) -> None:
+    getattr(dask_worker, "dyad_fits", {}).pop(key, None)
+
+
+class _Cluster:
+    """Places shards on workers, and asks them all at once.
+
+    It talks to the workers directly. As tasks, the shards could be moved by work stealing, and
+    each evaluation would wait for the scheduler.
+    """
+
+    def __init__(self, client: Any, shards: list[Shard]) -> None:
+        self.client, self.shards, self.key = client, shards, uuid4().hex
+        self.homes: dict[int, str] = {}
+        self.recipes: dict[int, tuple[int, Any, Any]] = {}
+        self.sent: set[int] = set()
+        self.stage_numbers = count(1)
+        self.pattern: Pattern
+
+    def workers(self) -> dict[str, int]:
+        """Return each worker's threads, once there is a worker."""
+        deadline = time.monotonic() + _PATIENCE
+        while not (threads := self.client.nthreads()):
+            if time.monotonic() > deadline:
+                raise ConnectionError(f"the cluster has had no worker for {_PATIENCE:.0f} seconds")
+            time.sleep(0.1)
+        return dict(sorted(threads.items()))
+
+    def _run(self, work: Callable[..., Any], *args: Any, on: str | None = None) -> dict[str, Any]:
+        """Return the answers of the workers that could be reached."""
+        answers = self.client.run(
+            _in_thread, work, self.key, *args, workers=on and [on], on_error="return"
+        )
+        for answer in answers.values():
+            if isinstance(answer, _Failure):
+                raise answer.error
+            if isinstance(answer, Exception) and not isinstance(answer, OSError):
+                raise answer
+        return {name: own for name, own in answers.items() if not isinstance(own, OSError)}
+
+    def describe(self, model: str, uses: frozenset[str]) -> Pattern:
+        """Find the first shard's pattern, on a worker if the file is only there."""
+        first = self.shards[0]
+        if not isinstance(first.source, str) or os.path.exists(first.source):
+            self.pattern = _describe(None, "", first, model, uses)
+        elif found := self._run(_describe, first, model, uses, on=next(iter(self.workers()))):
+            (self.pattern,) = found.values()
+        else:
+            raise ConnectionError(f"a worker died while it opened {first.name}")
+        return self.pattern
+
+    def _place(self, numbers: list[int]) -> None:
+        """Give each shard to the worker that has the fewest; the item table goes there once."""
+        loads = {name: list(self.homes.values()).count(name) for name in self.workers()}
+        known, given = {name for name, load in loads.items() if load}, {}
+        for number in numbers:
+            loads[name := min(loads, key=loads.__getitem__)] += 1
+            given[number] = name
+
+        def send(name: str) -> None:
+            own = [_without_items(self.shards[n]) for n in given if given[n] == name]
+            pattern = None if name in known else self.pattern
+            if self._run(_adopt, pattern, dict(self.recipes), own, on=name):
+                self.homes |= {n: name for n in given if given[n] == name}
+
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(send, sorted(set(given.values()))))
+
+    def ask(self, stage: int, function: Any, args: Any, combine: Any) -> list[Any]:
+        """Return each shard's result, in order."""
+        results: dict[int, Any] = {}
+        for _ in range(_MOST_FAILURES):
+            if homeless := [n for n in range(len(self.shards)) if n not in self.homes]:
+                self._place(homeless)
+            recipes = dict(self.recipes)
+            new = {own: recipe for own, recipe in recipes.items() if own not in self.sent}
+            answers = self._run(_serve, _Request(stage, function, args, combine, {*recipes}, new))
+            self.sent = {*recipes}
+            self.homes = {n: name for name, answer in answers.items() for n in answer}
+            results |= {n: own for answer in answers.values() for n, own in answer.items()}
+            if len(results) == len(self.shards):
+                return [results[n] for n in range(len(self.shards))]
+        lost = next(shard for shard in self.shards if shard.number not in results)
+        raise ConnectionError(
+            f"{_MOST_FAILURES} workers in a row died while they held {lost.name}; "
+            "do they run out of memory?"
+        )
+
+
+def _without_items(shard: Shard) -> tuple[Shard, str | None]:
+    """Return a shard to send, and the digest of the items that it leaves behind."""
+    if isinstance(data := shard.source, str):
+        return shard, None
+    bare = replace(data.with_used_contexts(), items=None, item_names=None, names=None)
+    return replace(shard, source=bare), _files.items_digest(data)
+
+
+class _RemoteParts(Parts):
+    def __init__(self, cluster: _Cluster, stage: int, parent: Parts | None = None) -> None:
+        # A stage may have to be made again from its parent, so that must outlive it.
+        self._cluster, self._stage, self._parent = cluster, stage, parent
+        weakref.finalize(self, cluster.recipes.pop, stage, None)
+
+    def map(self, function: Callable[..., Any], *args: Any) -> Parts:
+        stage = next(self._cluster.stage_numbers)
+        self._cluster.recipes[stage] = self._stage, function, args
+        return _RemoteParts(self._cluster, stage, self)
+
+    def total(
+        self, function: Callable[..., Any], *args: Any, combine: Callable[[Any, Any], Any] = add
+    ) -> Any:
+        return reduce(combine, self._cluster.ask(self._stage, function, args, combine))

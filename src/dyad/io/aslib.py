@@ -1,0 +1,106 @@
+"""ASlib's scenario folders: runs, instance features and algorithm features."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from dyad.io.arff import read_arff
+from dyad.io.entries import Reading, assemble
+from dyad.io.layouts import long
+from dyad.io.options import Options
+from dyad.io.sheet import Sheet
+from dyad.io.text import read_text
+from dyad.rankings._tables import show_some
+
+_PENALTY = 10  # PAR10: a run that fails counts as ten times the cutoff
+
+
+def read_aslib(folder: Path, options: Options) -> Reading:
+    """Rank each instance's algorithms by their mean performance over the repetitions."""
+    options.only("an ASlib scenario", "score", "items", "context_features", "item_features")
+    measure, maximise, cutoff = _describe(folder / "description.txt", options)
+    runs = read_arff(folder / "algorithm_runs.arff", options)[0]
+    scores = runs.numbers(runs.find(measure))
+    failed = np.asarray(runs.ids(runs.find("runstatus")) != "ok") | np.isnan(scores)
+    note = f"ASlib: {measure!r} ({'higher' if maximise else 'lower'} is better)"
+    if cutoff is not None:
+        scores = np.where(failed, _PENALTY * cutoff, scores)
+        note += f"; {failed.sum():,} failed runs count as {_PENALTY} times the cutoff (PAR10)"
+    elif failed.any():
+        scores = np.where(failed, np.nan, scores)
+        note += f"; {failed.sum():,} failed runs rank last"
+    keys = {name: np.asarray(runs.ids(runs.find(name))) for name in ("instance_id", "algorithm")}
+    runs = _averaged(runs, keys, {"score": scores})
+
+    notes, items = [note], options.items
+    if items is None and (path := folder / "algorithm_feature_values.arff").exists():
+        items = _algorithms(_features(path, "algorithm", options), keys["algorithm"], notes)
+    options = replace(
+        options,
+        ranking="instance_id",
+        item="algorithm",
+        score="score",
+        lower_is_better=not maximise,
+        unranked="below",
+        missing=options.missing or "impute",
+        contexts=_features(folder / "feature_values.arff", "instance_id", options),
+        items=items,
+    )
+    return Reading(assemble(long(runs, options), options).data, notes)
+
+
+def _describe(path: Path, options: Options) -> tuple[str, bool, float | None]:
+    """Return the measure, whether more is better, and the cutoff if it is a runtime."""
+    try:
+        described = yaml.safe_load(read_text(path, options.encoding))
+        measures, maximise, kinds = (
+            [str(v) for v in value] if isinstance(value := described[key], list) else [str(value)]
+            for key in ("performance_measures", "maximize", "performance_type")
+        )
+        if options.score is not None and options.score not in measures:
+            raise ValueError(f"its measures are {show_some(measures)}, not {options.score!r}")
+        k = measures.index(options.score or measures[0])
+        cutoff = float(described["algorithm_cutoff_time"]) if kinds[k] == "runtime" else None
+        return measures[k], {"true": True, "false": False}[maximise[k].lower()], cutoff
+    except (yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"{path} does not describe the performance measure: {error}") from None
+
+
+def _averaged(sheet: Sheet, keys: dict[str, Any], columns: dict[str, Any]) -> Sheet:
+    """Return a row for each key, on the line of its first repetition."""
+    frame = pd.DataFrame(keys | columns, sheet.frame.index)
+    means = frame.groupby(list(keys), sort=False, as_index=False).mean()
+    return Sheet(sheet.name, means.set_axis(frame.index[~frame.duplicated(list(keys))]))
+
+
+def _features(path: Path, key: str, options: Options) -> Sheet:
+    sheet = read_arff(path, options)[0]
+    ids = np.asarray(sheet.ids(column := sheet.find(key)))
+    rest = [name for name in sheet.columns if name not in (column, "repetition")]
+    return _averaged(sheet, {key: ids}, {name: sheet.numbers(name) for name in rest})
+
+
+def _algorithms(sheet: Sheet, ran: Any, notes: list[str]) -> Sheet:
+    """Return a row for each algorithm that ran; one without features gets an indicator."""
+
+    def key(name: Any) -> str:
+        # R has put an X before a leading digit, and a dot for each other mark.
+        return re.sub(r"^X(?=\d)|[\W_]", "", str(name))
+
+    names, table = pd.unique(ran), sheet.frame.set_index("algorithm")
+    loose = {key(name): name for name in table.index}
+    own = [name if name in table.index else loose.get(key(name)) for name in names]
+    frame = table.reindex(own).fillna(table.mean()).set_axis(names)
+    lacking = [name for name, found in zip(names, own, strict=True) if found is None]
+    if lacking:
+        notes.append(
+            f"{len(lacking)} algorithms have no features, and get the means and an indicator "
+            f"each: {show_some(lacking, 3)}"
+        )
+    frame = frame.join(pd.DataFrame({f"algorithm={n}": 1.0 * (names == n) for n in lacking}, names))
+    return Sheet(sheet.name, frame.copy().reset_index(names="algorithm"), "row")

@@ -1,0 +1,194 @@
+"""CSV and its kin: finding the separator and the header, and parsing with pandas."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from dyad.io.cells import decimal_mark
+from dyad.io.options import Options
+from dyad.io.sheet import Sheet, folded, header
+
+_SEPARATORS = "\t;,|"
+_SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 22, 300
+_SCAN = 1 << 18
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is laid out. The data start after `n_lines` lines."""
+
+    sep: str
+    names: list[str]
+    n_lines: int
+    usual_decimal: str | None
+
+
+def _records(name: str, text: bytes, sep: str, most: int | None) -> list[tuple[int, list[str]]]:
+    """Return rows of stripped cells, each with the number of its last line."""
+    reader = csv.reader(
+        io.StringIO(text.decode(errors="ignore")), delimiter=sep, skipinitialspace=True
+    )
+    try:
+        return [(reader.line_num, [c.strip() for c in row]) for row in islice(reader, most)]
+    except csv.Error as error:
+        raise ValueError(f"{name}, line {reader.line_num}: {error}; is a quote open?") from None
+
+
+def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
+    """Return the commonest number of cells in a row, and how many rows have it."""
+    counts = Counter(len(cells) for _, cells in rows if any(cells))
+    return max(counts.items(), key=lambda pair: pair[::-1], default=(0, 0))
+
+
+def sniff(name: str, text: bytes, options: Options, *, headed: bool = True) -> Dialect:
+    """Find the separator that gives even rows, and the header below any title."""
+    sample = text[:_SAMPLE_BYTES]
+    trials = {sep: _records(name, sample, sep, _SAMPLE_ROWS) for sep in options.sep or _SEPARATORS}
+
+    def evenness(sep: str) -> tuple[bool, int]:
+        width, count = _usual_width(trials[sep])
+        return width > 1, count
+
+    sep = max(trials, key=evenness)
+    if not evenness(sep)[0] and not options.sep:
+        sep = "\t"  # one column; a comma in it belongs to the cell
+    rows = [(line, cells) for line, cells in trials[sep] if any(cells)]
+    if not rows:
+        raise ValueError(f"{name} holds no table")
+    # A header names most columns that are in use, and a title does not.
+    filled = [sum(map(bool, cells)) for _, cells in rows]
+    enough = min(max(filled), max(2, int(0.7 * np.percentile(filled, 90, method="lower") + 0.5)))
+    start = next(i for i, count in enumerate(filled) if count >= enough)
+    if wanted := {folded(column) for column in options.named_columns()}:
+        named = (i for i, (_, cells) in enumerate(rows) if wanted <= set(map(folded, cells)))
+        start = next(named, start)
+    line, cells = rows[start]
+    width = max(len(own) for _, own in rows[start:])
+    cells = cells + [""] * (width - len(cells)) if headed else [""] * width
+    usual = decimal_mark(cell for _, own in rows[start + headed :] for cell in own)
+    return Dialect(sep, header(name, cells), line - (not headed), usual)
+
+
+def after_lines(text: bytes, n_lines: int) -> bytes:
+    """Return a text without its first lines."""
+    stream = io.BytesIO(text)
+    for _ in range(n_lines):
+        stream.readline()
+    return stream.read()
+
+
+def parse(name: str, body: bytes, dialect: Dialect, first_line: int, options: Options) -> Sheet:
+    """Return the rows that hold something."""
+    # Where a point might group thousands, the cells that have one must reach us as text.
+    mark = options.decimal or dialect.usual_decimal or ("," if dialect.sep == ";" else ".")
+    names = dialect.names
+
+    def load(**extra: object) -> pd.DataFrame:
+        try:
+            return pd.read_csv(
+                io.BytesIO(body),
+                sep=dialect.sep,
+                names=names,
+                decimal=mark,
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                low_memory=False,
+                **extra,
+            )
+        except (pd.errors.ParserError, OverflowError) as error:
+            raise ValueError(_explained(name, str(error), first_line)) from None
+
+    if not body or body.isspace():
+        raise ValueError(f"{name} has a header, but no rows")
+    frame = load()
+    if not isinstance(frame.index, pd.RangeIndex):
+        raise ValueError(f"{name}, line {first_line}: the row has more cells than the header")
+    lines = pd.RangeIndex(first_line, first_line + len(frame))
+    if b'"' in body and body.count(b"\n", 0, -1) + 1 != len(frame):
+        ends = [line for line, _ in _records(name, body, dialect.sep, None)]
+        lines = (
+            first_line + np.array([0, *ends])[: len(frame)] if len(ends) == len(frame) else lines
+        )
+    kept = _filled_rows(frame)
+    frame = frame.set_axis(lines)[kept] if not kept.all() else frame.set_axis(lines)
+    for column in names:
+        unnamed = column.startswith("(column ") and column in frame
+        if unnamed and not _filled_rows(frame[[column]]).any():
+            frame = frame.drop(columns=column)
+    if frame.empty:
+        raise ValueError(f"{name} has a header, but no rows")
+    last = frame.columns[-1]
+    if last.startswith("(column ") and not all(n.startswith("(column ") for n in names):
+        line = frame.index[_filled_rows(frame[[last]])][0]
+        raise ValueError(f"{name}, line {line}: the row has more cells than the header")
+
+    padded = cache(lambda: _has_padded_numbers(body))
+
+    def as_written(column: str) -> pd.Series | None:
+        values = frame[column]
+        if pd.api.types.infer_dtype(values) == "string":
+            return None
+        if values.dtype == np.int64 and not padded():
+            return None
+        return (
+            load(dtype=str)[column][kept]
+            if len(body) < _SCAN
+            else (load(dtype=str, usecols=[column])[column][kept])
+        )
+
+    return Sheet(name, frame, "line", options.decimal, dialect.usual_decimal, as_written)
+
+
+def _filled_rows(frame: pd.DataFrame) -> np.ndarray:
+    empty = np.arange(len(frame))
+    for _, values in sorted(frame.items(), key=lambda pair: pair[1].dtype.kind == "O"):
+        own = values if len(empty) == len(frame) else values.iloc[empty]
+        blank = (
+            own.isna()
+            if own.dtype.kind != "O"
+            else own.isna() | (own.astype(str).str.strip() == "")
+        )
+        empty = empty[blank.to_numpy()]
+        if not len(empty):
+            break
+    filled = np.ones(len(frame), bool)
+    filled[empty] = False
+    return filled
+
+
+def _has_padded_numbers(body: bytes) -> bool:
+    """Return whether some cell may be a number like 007 or +7, which is another id than 7."""
+    if b"+" in body or re.match(rb"0\d", body):
+        return True
+    codes = np.frombuffer(body, np.uint8)
+    for start in range(0, len(codes), _SCAN):
+        block = codes[start : start + _SCAN + 2]
+        digit = block - np.uint8(ord("0")) < 10
+        opens = ~digit[:-2] & (block[:-2] != ord("."))
+        if (opens & (block[1:-1] == ord("0")) & digit[2:]).any():
+            return True
+    return False
+
+
+def _explained(name: str, message: str, first_line: int) -> str:
+    if found := re.search(r"fields in line (\d+)", message):
+        line = int(found[1]) + first_line - 1
+        return f"{name}, line {line}: the row has more cells than the header"
+    if found := re.search(r"inside string starting at row (\d+)", message):
+        return f"{name}, line {int(found[1]) + first_line}: a quote is never closed"
+    return f"{name} cannot be read as a table: {message.strip()}"
+
+
+def read_delimited(name: str, text: bytes, options: Options, *, headed: bool = True) -> Sheet:
+    """Return the sheet of a whole text."""
+    dialect = sniff(name, text, options, headed=headed)
+    return parse(name, after_lines(text, dialect.n_lines), dialect, dialect.n_lines + 1, options)

@@ -1,0 +1,198 @@
+"""`dyad.read`: telling the formats apart, and saying what was read."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyad.io.arff import read_mulan, read_xarff
+from dyad.io.aslib import read_aslib
+from dyad.io.dyralib import read_dyralib
+from dyad.io.entries import Reading
+from dyad.io.kebi import TYPE_LINE, read_kebi
+from dyad.io.layouts import read_layout
+from dyad.io.options import Options
+from dyad.io.preflib import read_preflib
+from dyad.io.svmlight import read_svmlight
+from dyad.io.tables import PARQUET, WORKBOOKS, as_path, open_table
+from dyad.io.text import opened, plain_name
+from dyad.rankings import Rankings
+from dyad.rankings._tables import show_some
+from dyad.storage.archive import is_archive
+
+Columns = str | Sequence[str] | None
+
+
+def _read_table(source: Any, options: Options) -> Reading:
+    return read_layout(open_table(source, "the data frame", options), options)
+
+
+def _read_saved(path: Path, options: Options) -> Reading:
+    options.only("saved rankings")
+    return Reading(Rankings.load(path, mmap=True)._data, ["saved rankings"])
+
+
+FORMATS: dict[str, Callable[[Any, Options], Reading]] = {
+    "table": _read_table,
+    "kebi": read_kebi,
+    "xarff": read_xarff,
+    "preflib": read_preflib,
+    "aslib": read_aslib,
+    "mulan": read_mulan,
+    "svmlight": read_svmlight,
+    "dyralib": read_dyralib,
+    "rankings": _read_saved,
+}
+_SUFFIXES = {
+    **dict.fromkeys((".soc", ".soi", ".toc", ".toi"), "preflib"),
+    **dict.fromkeys((".dr", ".dya", ".dra"), "dyralib"),
+    **dict.fromkeys((*WORKBOOKS, *PARQUET), "table"),
+    ".xarff": "xarff",
+    ".arff": "mulan",
+}
+
+
+def read(
+    path: Any,
+    contexts: Any = None,
+    items: Any = None,
+    *,
+    format: str | None = None,
+    ranking: str | None = None,
+    item: str | None = None,
+    context: str | None = None,
+    rank: str | None = None,
+    score: str | None = None,
+    ranks: Columns = None,
+    scores: Columns = None,
+    choices: Columns = None,
+    ordering: str | None = None,
+    winner: str | None = None,
+    loser: str | None = None,
+    weight: str | None = None,
+    lower_is_better: bool = False,
+    unranked: str | None = None,
+    blank: Any = None,
+    context_features: Columns = None,
+    item_features: Columns = None,
+    dyad_features: Columns = None,
+    categorical: Columns = None,
+    missing: str | None = None,
+    labels: Any = None,
+    sheet: str | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    verbose: bool = False,
+) -> Rankings:
+    """Read rankings from a file, a folder or a data frame, and join their features by id.
+
+    Columns are matched whatever their letter case. Where several are wanted, ``*`` is a wildcard.
+
+    Parameters
+    ----------
+    path : path or DataFrame
+    contexts, items : path or DataFrame, optional
+        Tables of features. The ids are in the column called as in the main table, or else in
+        the first column; a data frame may have them in its index.
+    format : str, optional
+        "table", "kebi", "xarff", "preflib", "aslib", "mulan", "svmlight", "dyralib" or
+        "rankings". By default the name and the first lines tell.
+    ranking, item, rank, score : column names
+        For a row for each dyad. In the other layouts, `ranking` names each row's id.
+    ranks, scores : column names
+        For a column for each item. In a pattern such as ``"rank_{}"``, ``{}`` is the item.
+    choices : column names
+        The first choice, the second, and so on.
+    ordering : column name
+        Strings such as ``A>B=C``.
+    winner, loser : column names
+    context : column name
+        The context's id, if a context has several rankings or varies within one.
+    weight : column name
+    lower_is_better : bool
+        For scores.
+    unranked : {"below", "unobserved"}
+        Whether an item without a rank lost to the ranked ones or was not shown. It must be
+        given if there is such an item.
+    blank : value or list of values
+        Codes for an unranked item, such as 0 or 99.
+    context_features, item_features, dyad_features : column names
+        By default, all columns of `contexts` and `items`, and none of the main table.
+    categorical : column names
+        Features to encode one-hot though they hold numbers. Text always is.
+    missing : {"refuse", "impute"}
+        "impute" fills in a column's mean and adds an indicator. It is the default for ASlib only.
+    labels : path or list of names
+        MULAN's labels, if their XML file is not beside the data.
+    sheet, sep, decimal, encoding : str, optional
+        The worksheet, separator, decimal mark and text encoding, where they cannot be told.
+    verbose : bool
+        Whether to say on stderr how the data were read.
+    """
+    options = {name: value for name, value in locals().items() if name not in ("path", "verbose")}
+    reading = read_source(path, Options(**options))
+    if verbose:
+        print(describe(path, reading), file=sys.stderr)
+    return Rankings._wrap(reading.data)
+
+
+def read_source(source: Any, options: Options) -> Reading:
+    """Read any source in the format that the options name, or that it shows."""
+    if options.format is not None and options.format not in FORMATS:
+        raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {options.format!r}")
+    if isinstance(source, pd.DataFrame):
+        return _read_table(source, options)
+    path = as_path(source, "path")
+    return FORMATS[options.format or detect(path)](path, options)
+
+
+def detect(path: Path) -> str:
+    """Return a path's format, from its name or its first lines."""
+    if path.is_dir():
+        if not (path / "algorithm_runs.arff").exists():
+            raise ValueError(
+                f"{path} is a folder, but no ASlib scenario: it has no algorithm_runs.arff"
+            )
+        return "aslib"
+    if not path.is_file():  # a pipe can be read only once
+        return "table"
+    if is_archive(path):
+        return "rankings"
+    if known := _SUFFIXES.get(plain_name(path).suffix.lower()):
+        return known
+    with opened(path) as file:
+        # Without its zero bytes, the ASCII in UTF-16 shows too.
+        start = file.read(1 << 16).replace(b"\0", b"").decode("ascii", "ignore")
+    lines = [line.strip() for line in start.splitlines() if line.strip()[:1] not in "#%"][:2]
+    if lines and re.match(r"[-+.\deE]+\s+(qid|\d+):[-+.\d]", lines[0]):
+        return "svmlight"
+    if lines and lines[0].lower().startswith("@relation"):
+        return "mulan"
+    return "kebi" if len(lines) == 2 and TYPE_LINE.fullmatch(lines[1]) else "table"
+
+
+def describe(source: Any, reading: Reading) -> str:
+    """Return how a source was read, for a person to check."""
+    data, name = reading.data, "the data frame" if isinstance(source, pd.DataFrame) else source
+    lists, notes = data.lists, list(reading.notes)
+    sides = {"context": data.contexts, "item": data.items, "dyad": data.dyad_table}
+    for (kind, table), encoding in zip(sides.items(), vars(data.encodings).values(), strict=True):
+        if encoding is not None:
+            columns = encoding.columns
+            notes.append(f"{kind} features: {show_some([column.name for column in columns], 8)}")
+            kinds = {
+                "categorical": [c.name for c in columns if c.levels is not None],
+                "imputed": [c.name for c in columns if c.flagged],
+            }
+            notes += [f"  {how}: {show_some(names)}" for how, names in kinds.items() if names]
+        elif table is not None:
+            notes.append(f"{table.values.shape[1]} {kind} features")
+    if lists.tied is not None and (n_idle := np.count_nonzero(lists.evidence() == 0)):
+        notes.append(f"{n_idle:,} rankings prefer no item to another, and add nothing")
+    items = "" if data.anonymous else f" of {lists.n_items:,} items"
+    return "\n  ".join([f"Read {len(lists):,} rankings{items} from {name}", *notes])

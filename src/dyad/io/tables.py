@@ -1,0 +1,97 @@
+"""Opening a table, whatever holds it: text, a workbook, Parquet or a data frame."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dyad._extras import import_extra
+from dyad.io.delimited import read_delimited
+from dyad.io.options import Options
+from dyad.io.sheet import Sheet, folded, frame_sheet
+from dyad.io.text import GROWTH, IN_PIECES, read_text
+from dyad.rankings._tables import as_text, show_some
+from dyadcore.memory import require_memory
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+
+
+def open_table(source: Any, what: str, options: Options) -> Sheet:
+    """Return the sheet of a file or of a data frame, which messages call `what`."""
+    if isinstance(source, Sheet):
+        return source
+    if isinstance(source, pd.DataFrame):
+        return frame_sheet(what, source)
+    path = as_path(source, what)
+    if path.suffix.lower() in WORKBOOKS:
+        return _read_workbook(path, options)
+    if options.sheet is not None:
+        raise ValueError(f"sheet= does not apply to {path}, which is no workbook")
+    if path.suffix.lower() in PARQUET:
+        with parquet_file(path) as file:
+            cells = file.metadata.num_rows * file.metadata.num_columns
+            require_memory(40.0 * cells, f"reading {path}", IN_PIECES)
+            frame = file.read().to_pandas()
+        return frame_sheet(str(path), frame)
+    return read_delimited(str(path), read_text(path, options.encoding), options)
+
+
+def as_path(source: Any, what: str) -> Path:
+    """Return the path of a file or folder that exists."""
+    try:
+        path = Path(source).expanduser()
+    except TypeError:
+        raise TypeError(f"{what} must be a path or a data frame, not {type(source)}") from None
+    path.stat()
+    return path
+
+
+@contextmanager
+def parquet_file(path: Path) -> Iterator[Any]:
+    """Yield pyarrow's reader, and name the file in its errors."""
+    arrow = import_extra("pyarrow", "parquet", "reading Parquet")
+    try:
+        with import_extra("pyarrow.parquet", "parquet", "reading Parquet").ParquetFile(
+            path
+        ) as file:
+            yield file
+    except (arrow.ArrowException, OSError) as error:
+        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _read_workbook(path: Path, options: Options) -> Sheet:
+    """Read a worksheet as the CSV file that it would make, so that the same rules apply."""
+    calamine = import_extra("python_calamine", "excel", "reading a workbook")
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                size = sum(entry.file_size for entry in archive.infolist())
+            require_memory(GROWTH * size, f"reading {path}", "save it as CSV")
+        with calamine.CalamineWorkbook.from_path(str(path)) as book:
+            names = book.sheet_names
+            wanted = [
+                n for n in names if options.sheet is None or folded(n) == folded(options.sheet)
+            ]
+            found = [page for page in map(book.get_sheet_by_name, wanted) if page.height]
+            if len(found) != 1:
+                raise ValueError(
+                    f"{path} has the sheets {show_some(names, 12)}; pass sheet= to name one that "
+                    "holds the table"
+                )
+            name, rows = f"{path}, sheet {found[0].name!r}", found[0].to_python(False)
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path} cannot be read as a workbook: {error}") from None
+    text = io.StringIO()
+    cells = ([" ".join(as_text(cell).splitlines()) for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    own = replace(options, sep=",", decimal=None)
+    sheet = read_delimited(name, text.getvalue().encode(), own)
+    sheet.unit, sheet.decimal = "row", options.decimal
+    return sheet

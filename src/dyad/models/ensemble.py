@@ -1,0 +1,196 @@
+"""A stack of Plackett-Luce models."""
+
+import warnings
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.base import clone
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval
+
+from dyad._progress import Progress
+from dyad._warnings import IdentifiabilityWarning
+from dyad.models.base import N_JOBS, TIES, VERBOSE, PLRanker, Ranker, check_labels
+from dyad.models.bilinpl import BilinPL
+from dyad.models.forest import ForestPL
+from dyad.models.inputs import Schema
+from dyad.models.plnet import PLNet
+from dyad.rankings._dyads import Dyads
+from dyadcore import likelihood
+from dyadcore.lists import Floats, Lists, concatenate
+
+_ENOUGH_HELD_OUT = 1500  # rankings, for a handful of weights
+_MOST_FOREST_LABELS = 1000
+_PULL = 1.0  # towards the plain mean; it keeps the weights finite if a member makes no mistake
+
+
+class EnsemblePL(PLRanker):
+    """A weighted sum of other models' utilities, with weights fitted on held-out likelihood.
+
+    The weights are not negative and need not sum to 1, so they also calibrate the probabilities.
+    Once they are found, each member is fitted to all the data.
+
+    Parameters
+    ----------
+    estimators : list of unfitted rankers, optional
+        By default `BilinPL`, `PLNet` and, for at most 1,000 plain labels with context features,
+        a `ForestPL` of each kind. Members without a `random_state` get one from this model's.
+    cv : int
+        The folds of contexts. On large data, only as many are run as hold out 1,500 rankings.
+    ties : {"efron", "breslow"}
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+        Threads of the default members; by default, all cores.
+    verbose : bool or "auto"
+
+    Attributes
+    ----------
+    estimators_ : list of fitted rankers
+    weights_ : (members,) array
+    member_losses_ : (members,) array
+        Each member's held-out NLL of an average ranking.
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `BilinPL`.
+    """
+
+    _uses = frozenset({"contexts", "items", "labels", "dyads"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "estimators": [list, tuple, None],
+        "cv": [Interval(Integral, 2, None, closed="left")],
+        "ties": TIES,
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+
+    def __init__(
+        self,
+        *,
+        estimators: Any = None,
+        cv: int = 5,
+        ties: str = "efron",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.estimators = estimators
+        self.cv = cv
+        self.ties = ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _members(self, dyads: Dyads, schema: Schema, rng: np.random.RandomState) -> list[Ranker]:
+        members = self.estimators
+        if members is None:
+            options: dict[str, Any] = {"ties": self.ties, "n_jobs": self.n_jobs, "verbose": False}
+            members = [BilinPL(**options), PLNet(**options)]
+            plain = schema.uses_labels and not dyads.lists.varying and not schema.n_dyad_features
+            if plain and schema.n_contexts and schema.n_items <= _MOST_FOREST_LABELS:
+                # One forest follows the data closely, and the other smooths over noise.
+                options["n_estimators"] = 100
+                members += [
+                    ForestPL(min_samples_leaf=1, **options),
+                    ForestPL(splitter="best", min_samples_leaf=3, max_features=0.7, **options),
+                ]
+        if not members or not all(isinstance(member, Ranker) for member in members):
+            raise ValueError(f"estimators must be rankers of this package, not {members!r}")
+        members = [clone(member) for member in members]
+        for member in members:
+            member._validate_params()
+            if schema.items is not None and "items" not in member._uses:
+                raise ValueError(
+                    f"{type(member).__name__} ignores item features, so it cannot join a stack "
+                    "that ranks items by them; leave it out, or build the rankings without items="
+                )
+            if getattr(member, "random_state", 0) is None:
+                member.set_params(random_state=rng.randint(2**31 - 1))
+        return members
+
+    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+        rng = check_random_state(self.random_state)
+        dyads = dyads.take(np.flatnonzero(dyads.lists.evidence()))
+        members, lists = self._members(dyads, schema, rng), dyads.lists
+        # Rankings that share a context stay together, or a member could pass by memory.
+        groups = np.arange(len(lists))
+        if lists.context is not None and not lists.varying and np.ptp(lists.context):
+            groups = np.unique(lists.context, return_inverse=True)[1]
+        fold = rng.permutation(groups.max() + 1)[groups] % self.cv
+        sizes = np.bincount(fold) if fold.any() else np.empty(0)
+        n_folds = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), _ENOUGH_HELD_OUT)))
+
+        held, utilities = [], []
+        total = (n_folds + 1) * len(members)
+        with Progress(schema.model, self.verbose, unit="fits", total=total) as progress:
+
+            def fitted(member: Ranker, train: Dyads) -> Ranker:
+                own = schema.narrowed(type(member).__name__, member._uses)
+                member = clone(member)
+                member._fit_aligned(train.narrowed(own), own)
+                progress.step()
+                return member
+
+            with warnings.catch_warnings():
+                # A fold may lack a label; what the whole data lack is said once, below.
+                warnings.simplefilter("ignore", IdentifiabilityWarning)
+                for number in range(n_folds):
+                    train = dyads.take(np.flatnonzero(fold != number))
+                    test = dyads.take(np.flatnonzero(fold == number))
+                    held.append(replace(test.lists, features=None, context=None, varying=False))
+                    utilities.append([_entries_of(fitted(m, train), test) for m in members])
+                members = [fitted(member, dyads) for member in members]
+
+        weights, losses = np.full(len(members), 1 / len(members)), np.full(len(members), np.nan)
+        if held:
+            weights, losses = self._stack(concatenate(held), np.hstack(utilities), weights)
+        self.estimators_, self.weights_, self.member_losses_ = members, weights, losses
+        check_labels(lists, schema)
+
+    def _stack(self, lists: Lists, utilities: Floats, even: Floats) -> tuple[Floats, Floats]:
+        """Return the weights of the rows of `utilities`, and each row's own mean loss."""
+        weight = lists.total_evidence()
+        pull = _PULL / len(lists)
+
+        def objective(weights: Floats) -> tuple[Any, Floats]:
+            nll, slopes = likelihood.loss(lists, weights @ utilities, self._efron, self._n_threads)
+            gap = weights - even
+            return nll / weight + pull / 2 * gap @ gap, utilities @ slopes / weight + pull * gap
+
+        best = minimize(
+            objective, even, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(even)
+        )
+        losses = [likelihood.loss(lists, u, self._efron, self._n_threads)[0] for u in utilities]
+        # Members that do worse than chance together would leave every item tied.
+        return best.x if best.x.any() else 1e-3 * even, np.array(losses) / weight
+
+    def _weighted(self) -> list[tuple[float, Ranker]]:
+        return [(float(w), m) for w, m in zip(self.weights_, self.estimators_, strict=True) if w]
+
+    def _entries(self, dyads: Dyads) -> Floats:
+        return np.sum([w * _entries_of(member, dyads) for w, member in self._weighted()], axis=0)
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        parts = [
+            w * m._matrix(contexts[:, : m._schema.n_contexts], items) for w, m in self._weighted()
+        ]
+        return np.sum(parts, axis=0).astype(parts[0].dtype, copy=False)
+
+    def _is_sound(self) -> bool:
+        return (
+            super()._is_sound()
+            and bool(self._weighted())
+            and all(
+                isinstance(member, Ranker)
+                and member._schema.n_items == self._schema.n_items
+                and member._schema.uses_labels <= self._schema.uses_labels
+                and member._schema.widths == self._schema.narrowed("", member._uses).widths
+                for member in self.estimators_
+            )
+        )
+
+
+def _entries_of(member: Ranker, dyads: Dyads) -> Floats:
+    return np.asarray(member._entries(dyads.narrowed(member._schema)), np.float64)

@@ -1,0 +1,227 @@
+"""Instance-based Plackett-Luce label ranking, with neighbourhoods from a forest."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+
+from dyad._progress import Progress
+from dyad.models.base import N_JOBS, TIES, VERBOSE, PLRanker, check_labels
+from dyad.models.inputs import Schema, by_label
+from dyad.optimize.scaling import Moments
+from dyad.rankings._dyads import Dyads
+from dyadcore.likelihood import fit_neighbourhoods
+from dyadcore.lists import Floats, Ints, Lists, offsets_from
+from dyadcore.memory import require_memory
+from dyadcore.parallel import slices
+from dyadcore.trees import Trees
+
+_LEAF_SIZES = (1, 2, 4, 8, 16, 32, 64)
+_TRIAL_TREES, _MOST_TRIAL_ROWS = 24, 4000
+_GROWING_WORK = 2e7  # cells split between returns to Python, so that Ctrl-C is prompt
+_QUERIES = 1024
+
+
+class ForestPL(PLRanker):
+    """A basic Plackett-Luce model, fitted to the rankings that share leaves with each context.
+
+    Trees are grown to predict the labels' positions. In each tree, the
+    training rankings in a context's leaf share one vote. Items are plain labels. The rankings
+    may be incomplete, top-k or tied.
+
+    Parameters
+    ----------
+    n_estimators : int
+    splitter : {"random", "best"}
+        Extremely randomised trees, or a random forest: the best splits of bootstrap samples.
+    min_samples_leaf : int or "auto"
+        "auto" takes the best of 1, 2, 4, ..., 64 by the out-of-bag error of small forests.
+    max_features : int, float or "sqrt"
+        The features that compete for a split, as in scikit-learn.
+    prior : float
+        As in `IBPL`, beside a neighbourhood that weighs as much as one ranking.
+    ties : {"efron", "breslow"}
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+        Threads; by default, all cores. The result does not depend on it.
+    verbose : bool or "auto"
+
+    Attributes
+    ----------
+    min_samples_leaf_ : int
+    feature_importances_ : (r,) array
+        Each feature's share of the trees' gain.
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `BilinPL`.
+    """
+
+    _uses = frozenset({"contexts", "labels"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        "splitter": [StrOptions({"random", "best"})],
+        "min_samples_leaf": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
+        "max_features": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="right"),
+            StrOptions({"sqrt"}),
+        ],
+        "prior": [Interval(Real, 0, None, closed="neither")],
+        "ties": TIES,
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 200,
+        splitter: str = "random",
+        min_samples_leaf: int | str = "auto",
+        max_features: float | str = 1.0,
+        prior: float = 0.01,
+        ties: str = "efron",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.splitter = splitter
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.prior = prior
+        self.ties = ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+        rows, rng = np.flatnonzero(dyads.lists.evidence()), check_random_state(self.random_state)
+        contexts = dyads.context_rows(schema.model)[rows]
+        require_memory(
+            len(rows) * (32.0 * schema.n_items + 64.0 * self.n_estimators),
+            f"a forest over {len(rows):,} rankings of {schema.n_items:,} labels",
+            "use fewer trees, or BoostedPL or PLNet",
+        )
+        lists = replace(dyads.lists, context=None).take(rows).chunk()
+        weights = lists.evidence() / lists.evidence().mean()
+        moments = Moments.of(contexts, weights, self._n_threads)
+        points, targets = _rounded(moments, contexts), _positions(lists)
+        size = self.min_samples_leaf
+        if isinstance(size, str):
+            size = self._choose_leaf_size(points, targets, weights, rng)
+
+        parts, gains = [], np.zeros(points.shape[1])
+        step = max(self._n_threads, int(_GROWING_WORK / (points.size * schema.n_items)))
+        forest = self._forest(size, random_state=rng.randint(2**31 - 1), warm_start=True)
+        with Progress(schema.model, self.verbose, unit="trees", total=self.n_estimators) as bar:
+            for batch in gen_batches(self.n_estimators, step):
+                forest.set_params(n_estimators=batch.stop).fit(points, targets, weights)
+                for tree in forest.estimators_[batch]:
+                    parts.append(_flattened(tree.tree_))
+                    gains += tree.feature_importances_
+                    del tree.tree_  # it holds every label's mean at every node
+                bar.step(batch.stop - batch.start)
+
+        trees = Trees.joined(parts)
+        leaves = trees.leaves(points, self._n_threads).ravel()
+        self._members = (np.argsort(leaves, kind="stable") // self.n_estimators).astype(np.int32)
+        self._starts = offsets_from(np.bincount(leaves, minlength=trees.n_leaves))
+        self._trees, self._moments, self._lists = trees, moments, replace(lists, weights=weights)
+        self.min_samples_leaf_, self.feature_importances_ = size, gains / (gains.sum() or 1)
+        check_labels(lists, schema)
+
+    def _forest(self, leaf_size: int, **options: Any) -> Any:
+        return (ExtraTreesRegressor if self.splitter == "random" else RandomForestRegressor)(
+            min_samples_leaf=leaf_size,
+            max_features=self.max_features,
+            n_jobs=self._n_threads,
+            **options,
+        )
+
+    def _choose_leaf_size(
+        self, points: Floats, targets: Floats, weights: Floats, rng: np.random.RandomState
+    ) -> int:
+        """Return the size at which an endless forest would have the least squared error."""
+        rows, seed = rng.permutation(len(points))[:_MOST_TRIAL_ROWS], rng.randint(2**31 - 1)
+        points, targets, weights = points[rows], targets[rows], weights[rows]
+        best, least = 1, np.inf
+        for size in _LEAF_SIZES:
+            forest = self._forest(size, n_estimators=_TRIAL_TREES, bootstrap=True)
+            forest.set_params(random_state=seed).fit(points, targets)
+            count, squares, total = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros_like(targets)
+            for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+                out = np.bincount(drawn, minlength=len(rows)) == 0
+                errors = (tree.predict(points, check_input=False) - targets) * out[:, None]
+                count, squares, total = count + out, squares + (errors**2).sum(1), total + errors
+            # Products of two different trees' errors leave out the noise of a small forest.
+            pairs = np.maximum(count * (count - 1), 1)
+            if not (error := weights @ (((total**2).sum(1) - squares) / pairs)) < least:
+                break
+            best, least = size, error
+        return best
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        utilities = np.empty((len(contexts), len(items)), contexts.dtype)
+        for rows in slices(len(contexts), _QUERIES):
+            near = self._neighbourhoods(contexts[rows])
+            local = fit_neighbourhoods(
+                self._lists,
+                near.indptr,
+                near.indices,
+                near.data,
+                self.prior,
+                self._efron,
+                self._n_threads,
+            )
+            utilities[rows] = by_label(local, items)
+        return utilities
+
+    def _neighbourhoods(self, contexts: Floats) -> sparse.csr_array:
+        """Return each context's weights on the training rankings; they sum to 1."""
+        leaves = self._trees.leaves(_rounded(self._moments, contexts), self._n_threads)
+        found = Lists(self._starts, self._members, len(self._lists)).take(leaves.ravel())
+        weights = self._lists.evidence()[found.items]
+        weights /= found.spread(found.reduce(np.add, weights)) * leaves.shape[1]
+        near = sparse.csr_array(
+            (weights, found.items, found.offsets[:: leaves.shape[1]].copy()),
+            shape=(len(leaves), len(self._lists)),
+        )
+        near.sum_duplicates()
+        return near
+
+    def _is_sound(self) -> bool:
+        n = len(self._lists)
+        return (
+            super()._is_sound()
+            and self._lists.is_chunk_of(self._schema.n_items)
+            and self._moments.mean.shape == (self._schema.n_contexts,)
+            and self._trees.is_sound(self._schema.n_contexts)
+            and len(self._starts) == self._trees.n_leaves + 1
+            and Lists(self._starts, self._members, n).is_sound()
+        )
+
+
+def _rounded(moments: Moments, contexts: Floats) -> Floats:
+    """Return float32, as the trees need it; standardising first keeps timestamps apart."""
+    return moments.standardise(contexts).clip(-1e30, 1e30).astype(np.float32)
+
+
+def _positions(lists: Lists) -> Floats:
+    """Return how far each label's relative position is from its usual one; 0 if it is missing."""
+    shares = lists.mid_ranks() / lists.spread(lists.lengths + 1)
+    targets = np.zeros((len(lists), lists.n_items))
+    targets[lists.cells()] = shares - lists.mean_positions()[lists.items]
+    return targets
+
+
+def _flattened(tree: Any) -> Trees:
+    splits = tree.children_left >= 0
+    numbers: Ints = np.where(splits, np.cumsum(splits) - 1, -np.cumsum(~splits))
+    children = np.column_stack([tree.children_left, tree.children_right])[splits]
+    return Trees.single(tree.feature[splits], tree.threshold[splits], numbers[children])

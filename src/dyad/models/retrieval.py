@@ -1,0 +1,126 @@
+"""Each context's best items, exactly, from tiles of utilities that stay in cache."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dyad.rankings import Rankings
+from dyad.rankings._data import locator
+from dyad.rankings._tables import check_indices, find_rows, match_ids, read_ids, read_sparse
+from dyadcore.kernels import heaps
+from dyadcore.lists import Floats, Ints, offsets_from
+from dyadcore.memory import require_memory
+from dyadcore.parallel import ordered_map, slices
+
+# Given some rows, return the function that gives their scores for some columns.
+Tiles = Callable[[slice], Callable[[slice], Floats]]
+
+_ROWS, _TILE_CELLS, _TILES_PER_TASK = 512, 1 << 18, 64
+
+
+def check_k(k: Any, most: int) -> int:
+    """Return k, if there are so many items."""
+    if not isinstance(k, Integral) or not 1 <= int(k) <= most:
+        raise ValueError(f"k must be a whole number from 1 to {most}, not {k!r}")
+    return int(k)
+
+
+def best_of_rows(matrix: Floats, k: int, excluded: Any = None) -> tuple[Ints, Floats]:
+    """Return the columns and values of each row's k largest entries, largest first."""
+    return search(
+        lambda rows: lambda columns: matrix[rows, columns].copy(),
+        (matrix.shape[0], matrix.shape[1]),
+        k,
+        matrix.dtype,
+        excluded,
+    )
+
+
+def search(
+    tiles: Tiles,
+    shape: tuple[int, int],
+    k: int,
+    dtype: Any,
+    excluded: Any = None,
+    n_threads: int = 1,
+) -> tuple[Ints, Floats]:
+    """Return what `best_of_rows` does, for a matrix that is never held. Tiles are overwritten.
+
+    Of equal scores the first column wins. A score of −inf, and a cell that the CSR matrix
+    `excluded` stores, never counts; a row with fewer than k others ends in −1 and −inf.
+    """
+    n, n_items = shape
+    require_memory(16.0 * n * k, f"the best {k:,} items of {n:,} contexts", "lower k")
+    indices, values = np.empty((n, k), np.int64), np.empty((n, k), dtype)
+    for rows in slices(n, max(1, min(_ROWS, _TILE_CELLS // k))):
+        best: Any = indices[rows, :0]
+        top: Any = values[rows, :0]
+        width = _TILE_CELLS // len(best)
+        banned = None if excluded is None else excluded[rows].tocsc()
+        scan = partial(_scan, tiles(rows), (len(best), k), dtype, banned, width, n_items)
+        for found, scores in ordered_map(scan, slices(n_items, width * _TILES_PER_TASK), n_threads):
+            found, scores = np.hstack([best, found]), np.hstack([top, scores])
+            order = np.lexsort([found, -scores])[:, :k]
+            best, top = (np.take_along_axis(own, order, axis=1) for own in (found, scores))
+        indices[rows], values[rows] = best, top
+    return indices, values
+
+
+def _scan(
+    score: Callable[[slice], Floats],
+    shape: tuple[int, int],
+    dtype: Any,
+    banned: Any,
+    width: int,
+    n_items: int,
+    stripe: slice,
+) -> tuple[Ints, Floats]:
+    columns, values = np.full(shape, -1, np.int64), np.full(shape, -np.inf, dtype)
+    for start in range(stripe.start, min(stripe.stop, n_items), width):
+        tile = np.ascontiguousarray(score(slice(start, start + width)), dtype)
+        if banned is not None:
+            offsets = banned.indptr[start : start + width + 1]
+            own = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+            tile[banned.indices[offsets[0] : offsets[-1]], own] = -np.inf
+        if heaps.offer(tile, start, values, columns):
+            raise ValueError("the utilities of some contexts overflow; rescale their features")
+    return columns, values
+
+
+def read_excluded(exclude: Any, shape: tuple[int, int], names: Callable[[], Any]) -> Any:
+    """Return a CSR matrix that stores the cells to leave out, or None."""
+    if exclude is None:
+        return None
+    if sparse.issparse(exclude):
+        matrix = read_sparse(exclude, "exclude").values != 0
+    else:
+        if isinstance(exclude, Rankings):
+            lists, own = exclude._data.lists, exclude.item_names
+            offsets, ids = lists.offsets, lists.items
+            if own is not None and (known := names()) is not None:
+                ids = match_ids(pd.Index(known), own)[ids]
+                offsets, ids = offsets_from(ids >= 0)[offsets], ids[ids >= 0]
+        else:
+            rows = list(exclude)
+            if any(isinstance(row, str) or not hasattr(row, "__len__") for row in rows):
+                raise ValueError("exclude must hold a list of items for each context")
+            offsets, ids = offsets_from(list(map(len, rows))), read_ids(chain.from_iterable(rows))
+            if ids.dtype.kind not in "iuf" and (known := names()) is not None:
+                ids = find_rows(pd.Index(known), ids, "the items")
+        place = locator(offsets, None)
+        ids, _ = check_indices(ids, shape[1], "item", lambda entry: f"exclude: {place(entry)}")
+        matrix = sparse.csr_array(
+            (np.ones(len(ids), bool), ids, offsets), shape=(len(offsets) - 1, shape[1])
+        )
+    if matrix.shape != shape:
+        raise ValueError(
+            f"exclude covers {matrix.shape[0]} contexts and {matrix.shape[1]} items, but there "
+            f"are {shape[0]} and {shape[1]}"
+        )
+    return matrix

@@ -1,0 +1,85 @@
+"""Keeping a fit's progress in a file, and finding it there again."""
+
+import hashlib
+import time
+import zlib
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dyad.optimize.parts import Census, Parts
+from dyad.rankings._dyads import Dyads
+from dyad.storage import archive
+from dyad.storage.atomic import PathLike
+
+_PAUSE = 30  # times a write's duration, so that writing takes about 3% of a fit
+_FREE_TO_CHANGE = ("max_iter", "n_jobs", "verbose")
+
+
+class Checkpoint:
+    """A solver's state between its iterations. Without a path, nothing is kept.
+
+    `state` is what the last run left, and `settled` goes into the file with each new state.
+    """
+
+    def __init__(self, path: PathLike | None = None, fingerprint: str = "") -> None:
+        self._path, self._fingerprint, self._due = path, fingerprint, 0.0
+        self.state: dict[str, Any] = {}
+        self.settled: dict[str, Any] = {}
+        if path is not None and Path(path).exists():
+            stored = archive.read(path, "checkpoint", {})
+            with archive.blaming(path):
+                found, self.state = stored["fingerprint"], dict(stored["state"])
+            if found != fingerprint:
+                raise ValueError(
+                    f"{path} is the checkpoint of a fit with other data or parameters; delete it, "
+                    "or pass another file as checkpoint="
+                )
+
+    @classmethod
+    def of(cls, path: PathLike | None, model: Any, parts: Parts, census: Census) -> "Checkpoint":
+        """Return the checkpoint of a model's fit to some data."""
+        if path is None:
+            return cls()
+        parameters = {
+            name: None if isinstance(value, np.random.RandomState) else value
+            for name, value in model.get_params().items()
+            if name not in _FREE_TO_CHANGE
+        }
+        sides = [side for side in vars(census.moments).values() if side is not None]
+        means = [f"{value:.6g}" for side in sides for value in (*side.mean, *side.variance)]
+        facts = type(model).__name__, parameters, means, f"{census.weight:.9g}"
+        return cls(path, hashlib.sha256(repr((facts, parts.total(_checksum))).encode()).hexdigest())
+
+    def first_rng(self, rng: np.random.RandomState) -> np.random.RandomState:
+        """Return the generator as the first run had it, so that each run makes the same start."""
+        if self._path is not None:
+            rng.set_state(self.state.get("first_rng", rng).get_state())
+            self.settled["first_rng"] = np.random.RandomState()
+            self.settled["first_rng"].set_state(rng.get_state())
+        return rng
+
+    def keep(self, state: dict[str, Any]) -> None:
+        """Write a state, unless the last write was only just now."""
+        if self._path is not None and (start := time.monotonic()) >= self._due:
+            stored = {"fingerprint": self._fingerprint, "state": self.settled | state}
+            archive.write(self._path, "checkpoint", stored, {})
+            self._due = start + _PAUSE * (time.monotonic() - start)
+
+    def follower(self, n_iter: int) -> Callable[[Any], None]:
+        """Return a function that keeps each point of a solver that has done `n_iter` iterations."""
+        counter = count(n_iter + 1)
+        return lambda point: self.keep({"theta": point.theta, "n_iter": next(counter)})
+
+    def finish(self) -> None:
+        """Delete the file, since the fit is over."""
+        if self._path is not None:
+            Path(self._path).unlink(missing_ok=True)
+
+
+def _checksum(dyads: Dyads) -> int:
+    lists = dyads.lists
+    return sum(zlib.crc32(np.ascontiguousarray(own).data) for own in (lists.offsets, lists.items))

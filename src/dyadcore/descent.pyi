@@ -1,0 +1,5 @@
+from dyadcore.lists import Floats, Ints
+
+def find_leaves(
+    rows: Floats, roots: Ints, features: Ints, thresholds: Floats, children: Ints, leaves: Ints
+) -> None: ...

@@ -1,0 +1,85 @@
+"""The design of sparse contexts, whose cost follows their non-zeros."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dyadcore.design import Design, Operands, Plan
+from dyadcore.kernels import bilinear, pl
+from dyadcore.lists import Floats, Lists, Span
+from dyadcore.memory import aligned
+
+_PER_NONZERO = 6.0  # the cost of a sparse multiply-add, in those of a GEMM
+_PROJECTED_CELLS = 1 << 19
+
+
+def design_for(lists: Lists, contexts: Any, items: Any, **options: Any) -> Design:
+    """Return the design that suits the tables."""
+    return (SparseDesign if sparse.issparse(contexts) else Design)(
+        lists, contexts, items, **options
+    )
+
+
+class SparseDesign(Design):
+    """Projects the contexts of one block of rankings at a time, by a sparse product."""
+
+    def plans(self) -> list[Plan]:
+        """Return the one way to multiply out xᵀWy."""
+        runs = self.lists.n_entries if self.lists.varying else len(self.lists)
+        per_row = 1 + self.contexts.size / max(1, self.contexts.shape[0])
+        cost = _PER_NONZERO * runs * per_row * self.shape[1]
+        return [Plan(bilinear.PROJECT, cost, self.shape, False)]
+
+    def _sweep(
+        self, task: int, span: Span, chunk: Lists, operands: Operands, values: Floats | None = None
+    ) -> list[Any]:
+        W, backward = operands.learnt, task != bilinear.FORWARD
+        loss, gradient = 0.0, np.zeros(W.shape if backward else 0, self.dtype)
+        beta_gradient = np.zeros(self.n_features, self.dtype)
+        per_run = 1 if chunk.varying else chunk.n_entries / max(1, len(chunk))
+        for start, stop in chunk.spans(int(per_run * _PROJECTED_CELLS / max(1, W.shape[1])) + 1):
+            block, entries = chunk.between(start, stop), chunk.entry_span((start, stop))
+            own = slice(span[0] + start, span[0] + stop) if block.context is None else block.context
+            x: Any = self.contexts[own]
+            projected = x @ W[:-1] + W[-1]
+            nll, pulled, _, by_beta = self._score(
+                task, replace(block, context=None), projected, operands, values, entries
+            )
+            if backward:
+                used, places = np.unique(x.indices, return_inverse=True)
+                x = sparse.csr_array((x.data, places, x.indptr), shape=(x.shape[0], len(used)))
+                gradient[used] += x.T @ pulled
+                gradient[-1] += pulled.sum(axis=0)
+                loss, beta_gradient = loss + nll, beta_gradient + by_beta
+        return [loss, gradient, np.zeros(0), beta_gradient]
+
+    def _score(
+        self,
+        task: int,
+        block: Lists,
+        projected: Floats,
+        operands: Operands,
+        values: Floats | None,
+        entries: slice,
+    ) -> list[Any]:
+        """Run a task on projected contexts, and return the gradient in them."""
+        own, items = None if values is None else values[entries], self.items
+        if not sparse.issparse(items):
+            left = aligned(projected, self.dtype)
+            return self._call(task, bilinear.LEFT, block, left, items, operands, own, left.shape)
+        y: Any = self.items[block.items]  # type: ignore[index]
+        entry = np.repeat(np.arange(y.shape[0]), np.diff(y.indptr))
+        run = entry if block.varying else block.cells()[0][entry]
+        cells, nll = run * projected.shape[1] + y.indices, 0.0
+        features = np.empty((y.shape[0], 0)) if block.features is None else block.features
+        if task != bilinear.BACKWARD:
+            products = np.bincount(entry, y.data * projected.ravel()[cells], y.shape[0])
+            own = np.add(products, features @ operands.beta, out=own, dtype=np.float64)
+            if task == bilinear.FORWARD:
+                return [0.0, None, None, None]
+            nll = pl.loss(block, own, own, self.efron)
+        assert own is not None
+        pulled = np.bincount(cells, y.data * own[entry], projected.size).reshape(projected.shape)
+        return [nll, pulled.astype(self.dtype), None, (own @ features).astype(self.dtype)]
