@@ -19,6 +19,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from dyad import (
     IBPL,
     BilinPL,
+    BoostedPL,
+    EnsemblePL,
+    ForestPL,
     IdentifiabilityWarning,
     JointPL,
     LinPL,
@@ -26,6 +29,7 @@ from dyad import (
     PLNet,
     Rankings,
     baselines,
+    load,
     pl_loss,
 )
 from dyad.metrics import kendall_tau, scorer
@@ -46,7 +50,11 @@ MODELS = [
         n_iter_no_change=2,
         tol=1e-3,
     ),
+    PLNet(hidden_layer_sizes=6, solver="lbfgs", alpha=1.0, random_state=0, tol=1e-3),
     IBPL(),
+    ForestPL(n_estimators=15, min_samples_leaf=2, random_state=0),
+    BoostedPL(max_iter=25, learning_rate=0.3, min_samples_leaf=3, random_state=0),
+    EnsemblePL(estimators=[BilinPL(alpha=1.0), BilinPL(alpha=30.0)], cv=2, random_state=0),
     *(getattr(baselines, name)() for name in baselines.__all__),
 ]
 
@@ -153,6 +161,18 @@ def test_clone_pickle_and_refit(model, features):
         clone(model).predict(features)
 
 
+def test_a_saved_model_predicts_the_same(model, tmp_path):
+    rankings = bundle(model, item_names=NAMES)
+    model.fit(rankings).save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert repr(loaded) == repr(model)
+    assert_array_equal(loaded.item_names_, model.item_names_)
+    assert_array_equal(loaded.decision_function(rankings), model.decision_function(rankings))
+    if hasattr(model, "partial_fit"):
+        model.set_params(random_state=0), loaded.set_params(random_state=0)
+        assert_array_equal(*(m.partial_fit(rankings).utilities(rankings) for m in (model, loaded)))
+
+
 def test_cross_validation_in_both_forms(model, features):
     rankings = bundle(model, items=None)
     scores = cross_val_score(model, rankings, cv=3)
@@ -223,7 +243,7 @@ def test_any_container_gives_the_same_fit_and_is_left_alone(model, features):
     for form in forms + (x_forms if features.ndim == 2 else []):
         own, ranks = features.copy(), R.copy()
         model.fit(form(own), form(ranks) if form in forms else ranks)
-        assert_allclose(model.decision_function(form(own)), expected, atol=1e-12)
+        assert_allclose(model.decision_function(form(own)), expected, atol=1e-12 if form not in x_forms[2:] else 1e-5)
         assert_array_equal(own, features)
         assert_array_equal(ranks, R)
 

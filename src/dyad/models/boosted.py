@@ -189,7 +189,7 @@ class BoostedPL(PLRanker):
         dataset = lightgbm.Dataset(train.table, params=settings).construct()
         booster, watched = lightgbm.Booster(settings, dataset), held or train
         if held is not None:
-            booster.add_valid(dataset.create_valid(held.table), "held")
+            booster.add_valid(dataset.create_valid(held.table, params=settings), "held")
         kernel = self._efron, self._n_threads
 
         def derivatives(scores: Floats, _: Any) -> Any:

@@ -23,6 +23,8 @@ from dyadcore import likelihood
 from dyadcore.lists import Floats, Lists, concatenate
 
 _ENOUGH_HELD_OUT = 1500  # rankings, for a handful of weights
+_ENOUGH_TO_TRAIN = 10_000  # rankings in a fold
+_NEGLIGIBLE = 0.01  # of the stack's spread of utilities
 _MOST_FOREST_LABELS = 1000
 _PULL = 1.0  # towards the plain mean; it keeps the weights finite if a member makes no mistake
 
@@ -31,7 +33,7 @@ class EnsemblePL(PLRanker):
     """A weighted sum of other models' utilities, with weights fitted on held-out likelihood.
 
     The weights are not negative and need not sum to 1, so they also calibrate the probabilities.
-    Once they are found, each member is fitted to all the data.
+    Once they are found, each member that matters is fitted to all the data.
 
     Parameters
     ----------
@@ -39,7 +41,8 @@ class EnsemblePL(PLRanker):
         By default `BilinPL`, `PLNet` and, for at most 1,000 plain labels with context features,
         a `ForestPL` of each kind. Members without a `random_state` get one from this model's.
     cv : int
-        The folds of contexts. On large data, only as many are run as hold out 1,500 rankings.
+        The folds of contexts. On large data, only as many are run as hold out 1,500 rankings,
+        and each trains on at most 10,000.
     ties : {"efron", "breslow"}
     random_state : int, RandomState or None
     n_jobs : int, optional
@@ -49,9 +52,8 @@ class EnsemblePL(PLRanker):
     Attributes
     ----------
     estimators_ : list of fitted rankers
+        Without those that would have given under 1% of the utilities' spread.
     weights_ : (members,) array
-    member_losses_ : (members,) array
-        Each member's held-out NLL of an average ranking.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
     """
@@ -94,7 +96,7 @@ class EnsemblePL(PLRanker):
                 options["n_estimators"] = 100
                 members += [
                     ForestPL(min_samples_leaf=1, **options),
-                    ForestPL(splitter="best", min_samples_leaf=3, max_features=0.7, **options),
+                    ForestPL(splitter="best", min_samples_leaf=3, max_features=0.8, **options),
                 ]
         if not members or not all(isinstance(member, Ranker) for member in members):
             raise ValueError(f"estimators must be rankers of this package, not {members!r}")
@@ -137,20 +139,21 @@ class EnsemblePL(PLRanker):
                 # A fold may lack a label; what the whole data lack is said once, below.
                 warnings.simplefilter("ignore", IdentifiabilityWarning)
                 for number in range(n_folds):
-                    train = dyads.take(np.flatnonzero(fold != number))
-                    test = dyads.take(np.flatnonzero(fold == number))
+                    rows = np.flatnonzero(fold != number)
+                    if len(rows) > _ENOUGH_TO_TRAIN:
+                        rows = np.sort(rng.choice(rows, _ENOUGH_TO_TRAIN, replace=False))
+                    train, test = dyads.take(rows), dyads.take(np.flatnonzero(fold == number))
                     held.append(replace(test.lists, features=None, context=None, varying=False))
                     utilities.append([_entries_of(fitted(m, train), test) for m in members])
-                members = [fitted(member, dyads) for member in members]
-
-        weights, losses = np.full(len(members), 1 / len(members)), np.full(len(members), np.nan)
-        if held:
-            weights, losses = self._stack(concatenate(held), np.hstack(utilities), weights)
-        self.estimators_, self.weights_, self.member_losses_ = members, weights, losses
+                weights = np.full(len(members), 1 / len(members))
+                if held:
+                    weights = self._stack(concatenate(held).chunk(), np.hstack(utilities), weights)
+                members = [fitted(m, dyads) for m, w in zip(members, weights, strict=True) if w]
+        self.estimators_, self.weights_ = members, weights[weights > 0]
         check_labels(lists, schema)
 
-    def _stack(self, lists: Lists, utilities: Floats, even: Floats) -> tuple[Floats, Floats]:
-        """Return the weights of the rows of `utilities`, and each row's own mean loss."""
+    def _stack(self, lists: Lists, utilities: Floats, even: Floats) -> Any:
+        """Return the weights of the rows of `utilities`; one that hardly matters is 0."""
         weight = lists.total_evidence()
         pull = _PULL / len(lists)
 
@@ -162,12 +165,14 @@ class EnsemblePL(PLRanker):
         best = minimize(
             objective, even, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(even)
         )
-        losses = [likelihood.loss(lists, u, self._efron, self._n_threads)[0] for u in utilities]
-        # Members that do worse than chance together would leave every item tied.
-        return best.x if best.x.any() else 1e-3 * even, np.array(losses) / weight
+        means = [lists.reduce(np.add, own) / lists.lengths for own in utilities]
+        spreads = best.x * np.std(utilities - [lists.spread(own) for own in means], axis=1)
+        if not spreads.any():  # members that do worse than chance would leave every item tied
+            return 1e-3 * even
+        return np.where(spreads > _NEGLIGIBLE * spreads.sum(), best.x, 0)
 
     def _weighted(self) -> list[tuple[float, Ranker]]:
-        return [(float(w), m) for w, m in zip(self.weights_, self.estimators_, strict=True) if w]
+        return [(float(w), m) for w, m in zip(self.weights_, self.estimators_, strict=True)]
 
     def _entries(self, dyads: Dyads) -> Floats:
         return np.sum([w * _entries_of(member, dyads) for w, member in self._weighted()], axis=0)
