@@ -47,7 +47,9 @@ def stack_cell(folder, dataset, fold, missing_percent):
     pairs = ~np.eye(truth.shape[1], dtype=bool)
     chances = dyad.distribution.pairwise_probabilities(utilities)[:, pairs]
     wins = (truth[:, :, None] < truth[:, None])[:, pairs]
-    counts = [np.histogram(chances, BINS, weights=w)[0] for w in (wins * 0.0 + 1, chances, wins * 1.0)]
+    counts = [
+        np.histogram(chances, BINS, weights=w)[0] for w in (wins * 0.0 + 1, chances, wins * 1.0)
+    ]
     trees = ExtraTreesRegressor(random_state=0)
     start = time.process_time()
     plain = kendall_tau(truth, trees.fit(X, seen).predict(test_X))
@@ -71,7 +73,9 @@ def rows_of(rankings):
     entries, sizes = rankings.to_frame(), np.diff(rankings.offsets)
     if rankings.dyad_features is not None:
         return rankings.dyad_features, entries["score"].to_numpy(int), sizes
-    table = np.hstack([rankings.contexts[rankings.context_index], rankings.items[rankings.item_index]])
+    table = np.hstack(
+        [rankings.contexts[rankings.context_index], rankings.items[rankings.item_index]]
+    )
     return table, np.repeat(sizes, sizes) - entries["rank"].to_numpy(), sizes
 
 

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 from dyad import pl_loss
 from dyad.optimize.objective import Objective
+from dyad.optimize.parts import Census, LocalParts
+from dyad.rankings._dyads import Dyads
 from dyadcore.design import Design
 from dyadcore.kernels import sgd
 
@@ -64,9 +66,9 @@ def test_open_tails_equal_written_ones(seed, tied, spread, r):
 def test_objective_equals_finite_differences(seed, scale, intercept, contexts):
     rng = np.random.default_rng(seed)
     rankings = plain.random_rankings(rng, lengths=4, tied=True, r=2, c=3, d=2, contexts=contexts)
-    objective = Objective(
-        *tables(rankings), scale=scale, intercept=intercept, efron=True, n_threads=1
-    )
+    parts = LocalParts.of(Dyads(*tables(rankings)))
+    options = {"labels": False, "scale": scale, "intercept": intercept, "efron": True}
+    objective = Objective(parts, parts.total(Census.of, False, 1), 3, n_threads=1, **options)
     theta, v = rng.standard_normal((2, objective.size))
     slopes = plain.finite_differences(lambda t: objective.at(t).value(0.3), theta)
     assert_allclose(objective.at(theta).gradient(0.3), slopes, atol=1e-6)

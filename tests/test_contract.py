@@ -53,6 +53,7 @@ MODELS = [
     PLNet(hidden_layer_sizes=6, solver="lbfgs", alpha=1.0, random_state=0, tol=1e-3),
     IBPL(),
     ForestPL(n_estimators=15, min_samples_leaf=2, random_state=0),
+    ForestPL(n_estimators=8, splitter="best", pairwise=True, random_state=0),
     BoostedPL(max_iter=25, learning_rate=0.3, min_samples_leaf=3, random_state=0),
     EnsemblePL(estimators=[BilinPL(alpha=1.0), BilinPL(alpha=30.0)], cv=2, random_state=0),
     *(getattr(baselines, name)() for name in baselines.__all__),
@@ -243,7 +244,11 @@ def test_any_container_gives_the_same_fit_and_is_left_alone(model, features):
     for form in forms + (x_forms if features.ndim == 2 else []):
         own, ranks = features.copy(), R.copy()
         model.fit(form(own), form(ranks) if form in forms else ranks)
-        assert_allclose(model.decision_function(form(own)), expected, atol=1e-12 if form not in x_forms[2:] else 1e-5)
+        assert_allclose(
+            model.decision_function(form(own)),
+            expected,
+            atol=1e-12 if form not in x_forms[2:] else 1e-5,
+        )
         assert_array_equal(own, features)
         assert_array_equal(ranks, R)
 

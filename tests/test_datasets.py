@@ -30,6 +30,5 @@ def test_the_example_script_reproduces_the_bundled_data(tmp_path, monkeypatch):
 
 
 def test_demo_refuses_an_unknown_problem(capsys):
-    with pytest.raises(SystemExit, match="1"):
-        main(["demo", "--problem", "paris"])
+    assert main(["demo", "--problem", "paris"]) == 1
     assert "no problem 'paris'" in capsys.readouterr().err

@@ -9,11 +9,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from dyad._warnings import warn
-from dyad.baselines._shared import PenalisedRanker, preferences
+from dyad.baselines._shared import PenalisedRanker
 from dyad.models.inputs import by_label
 from dyad.optimize.scaling import Moments
 from dyadcore.lists import Floats, Lists
 from dyadcore.memory import require_memory
+from dyadcore.pairs import preferences
 
 _MAX_ITER = 5000
 

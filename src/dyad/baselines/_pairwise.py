@@ -7,9 +7,10 @@ from scipy.special import expit
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 
-from dyad.baselines._shared import PenalisedRanker, preferences
+from dyad.baselines._shared import PenalisedRanker
 from dyad.models.inputs import by_label
 from dyadcore.lists import Floats, Lists
+from dyadcore.pairs import preferences
 
 
 class PairwiseComparison(PenalisedRanker):

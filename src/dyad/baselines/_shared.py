@@ -1,4 +1,4 @@
-"""What the parametric baselines share: a penalty, standardised contexts, and pairs."""
+"""What the parametric baselines share: a penalty and standardised contexts."""
 
 from abc import abstractmethod
 from numbers import Real
@@ -11,7 +11,7 @@ from dyad.models.base import Ranker, check_labels
 from dyad.models.inputs import Schema
 from dyad.optimize.scaling import Moments
 from dyad.rankings._dyads import Dyads
-from dyadcore.lists import Floats, Ints, Lists, offsets_from
+from dyadcore.lists import Floats, Lists
 from dyadcore.memory import require_memory
 from dyadcore.parallel import serial_blas
 
@@ -49,17 +49,3 @@ class PenalisedRanker(Ranker):
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         return self._scores(self._with_constant(contexts), items).astype(contexts.dtype)
-
-
-def preferences(lists: Lists, bytes_each: int) -> tuple[Ints, Ints, Ints]:
-    """Return the ranking, the winner and the loser of every pair that the rankings order."""
-    beaten = lists.n_below()
-    count = int(beaten.sum())
-    require_memory(
-        float(bytes_each) * count, f"breaking the rankings into {count:,} pairs", "use LinPL"
-    )
-    winner = np.repeat(np.arange(len(beaten)), beaten)
-    ranking = lists.cells()[0][winner]
-    # An entry beats the last entries of its ranking.
-    loser = lists.offsets[ranking + 1] - (offsets_from(beaten)[winner + 1] - np.arange(count))
-    return ranking, lists.items[winner], lists.items[loser]

@@ -25,7 +25,7 @@ from dyadcore.lists import Floats, Lists, concatenate
 _ENOUGH_HELD_OUT = 1500  # rankings, for a handful of weights
 _ENOUGH_TO_TRAIN = 10_000  # rankings in a fold
 _NEGLIGIBLE = 0.01  # of the stack's spread of utilities
-_MOST_FOREST_LABELS = 1000
+_MOST_FOREST_LABELS, _LONGEST_FOR_PAIRS = 1000, 32
 _PULL = 1.0  # towards the plain mean; it keeps the weights finite if a member makes no mistake
 
 
@@ -39,7 +39,8 @@ class EnsemblePL(PLRanker):
     ----------
     estimators : list of unfitted rankers, optional
         By default `BilinPL`, `PLNet` and, for at most 1,000 plain labels with context features,
-        a `ForestPL` of each kind. Members without a `random_state` get one from this model's.
+        a `ForestPL` with each splitter, `pairwise` on rankings of up to 32. Members without a
+        `random_state` get one from this model's.
     cv : int
         The folds of contexts. On large data, only as many are run as hold out 1,500 rankings,
         and each trains on at most 10,000.
@@ -93,7 +94,8 @@ class EnsemblePL(PLRanker):
             plain = schema.uses_labels and not dyads.lists.varying and not schema.n_dyad_features
             if plain and schema.n_contexts and schema.n_items <= _MOST_FOREST_LABELS:
                 # One forest follows the data closely, and the other smooths over noise.
-                options["n_estimators"] = 100
+                longest = schema.n_items if dyads.lists.open_tail else dyads.lists.lengths.max()
+                options |= {"n_estimators": 100, "pairwise": bool(longest <= _LONGEST_FOR_PAIRS)}
                 members += [
                     ForestPL(min_samples_leaf=1, **options),
                     ForestPL(splitter="best", min_samples_leaf=3, max_features=0.8, **options),

@@ -18,6 +18,7 @@ from dyad.rankings._dyads import Dyads
 from dyadcore.likelihood import fit_neighbourhoods
 from dyadcore.lists import Floats, Ints, Lists, offsets_from
 from dyadcore.memory import require_memory
+from dyadcore.pairs import as_pairs
 from dyadcore.parallel import slices
 from dyadcore.trees import Trees
 
@@ -30,9 +31,9 @@ _QUERIES = 1024
 class ForestPL(PLRanker):
     """A basic Plackett-Luce model, fitted to the rankings that share leaves with each context.
 
-    Trees are grown to predict the labels' positions. In each tree, the
-    training rankings in a context's leaf share one vote. Items are plain labels. The rankings
-    may be incomplete, top-k or tied.
+    Trees are grown to predict the labels' positions. In each tree, the training rankings in a
+    context's leaf share one vote. Items are plain labels. The rankings may be incomplete, top-k
+    or tied.
 
     Parameters
     ----------
@@ -43,6 +44,10 @@ class ForestPL(PLRanker):
         "auto" takes the best of 1, 2, 4, ..., 64 by the out-of-bag error of small forests.
     max_features : int, float or "sqrt"
         The features that compete for a split, as in scikit-learn.
+    pairwise : bool
+        Whether the local fit takes each ordered pair as a ranking of its own. That estimates the
+        same worths, but counts all positions alike, so it gives a better tau where the neighbours
+        disagree more than the model allows. Its cost grows with the square of a ranking's length.
     prior : float
         As in `IBPL`, beside a neighbourhood that weighs as much as one ranking.
     ties : {"efron", "breslow"}
@@ -70,6 +75,7 @@ class ForestPL(PLRanker):
             Interval(RealNotInt, 0, 1, closed="right"),
             StrOptions({"sqrt"}),
         ],
+        "pairwise": ["boolean"],
         "prior": [Interval(Real, 0, None, closed="neither")],
         "ties": TIES,
         "random_state": ["random_state"],
@@ -84,6 +90,7 @@ class ForestPL(PLRanker):
         splitter: str = "random",
         min_samples_leaf: int | str = "auto",
         max_features: float | str = 1.0,
+        pairwise: bool = False,
         prior: float = 0.01,
         ties: str = "efron",
         random_state: Any = None,
@@ -94,6 +101,7 @@ class ForestPL(PLRanker):
         self.splitter = splitter
         self.min_samples_leaf = min_samples_leaf
         self.max_features = max_features
+        self.pairwise = pairwise
         self.prior = prior
         self.ties = ties
         self.random_state = random_state
@@ -169,9 +177,11 @@ class ForestPL(PLRanker):
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         utilities = np.empty((len(contexts), len(items)), contexts.dtype)
         for rows in slices(len(contexts), _QUERIES):
-            near = self._neighbourhoods(contexts[rows])
+            lists, near = self._lists, self._neighbourhoods(contexts[rows])
+            if self.pairwise:
+                lists, near = as_pairs(lists, near)
             local = fit_neighbourhoods(
-                self._lists,
+                lists,
                 near.indptr,
                 near.indices,
                 near.data,
