@@ -76,21 +76,31 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
     return model
 
 
+def _dask() -> Any:
+    return import_extra("distributed", "dask", "fitting on a cluster")
+
+
+def _local_cluster(n_workers: int, n_threads: int) -> Any:
+    """Start worker processes; everything listens on loopback."""
+    return _dask().LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=n_threads,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        memory_limit=0,  # Dask would count a mapped file's cache as memory in use
+    )
+
+
 @contextmanager
 def _connected(client: Any, n_shards: int) -> Iterator[Any]:
-    dask = import_extra("distributed", "dask", "fitting on a cluster")
+    dask = _dask()
     with ExitStack() as stack:
         if client is None:
             cores = count_threads(None)
-            client = dask.LocalCluster(
-                n_workers=min(cores, n_shards),
-                threads_per_worker=max(1, cores // n_shards),
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-                memory_limit=0,  # Dask would count a mapped file's cache as memory in use
-            )
-            stack.enter_context(client)
+            cluster = _local_cluster(min(cores, n_shards), max(1, cores // n_shards))
+            client = stack.enter_context(cluster)
         if not isinstance(client, dask.Client):
             client = stack.enter_context(dask.Client(client, set_as_default=False))
         yield client

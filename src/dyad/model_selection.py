@@ -154,7 +154,8 @@ class _Splitter:
             if not part.lists.evidence().any():
                 raise ValueError(
                     f"holding out {self.hold_out} leaves no {name} ranking with a preference; "
-                    "hold out another share, so that both sides keep two items of some ranking"
+                    "use fewer folds or another share, so that each side keeps two items of some "
+                    "ranking"
                 )
         return Rankings._wrap(train), Rankings._wrap(test)
 

@@ -66,7 +66,7 @@ class Sheet:
                 self.frame[column].dtype.kind in "bif"
                 and (own := self.as_written(column)) is not None
             ):
-                head[column] = own
+                head[column] = own.to_numpy()
         frame, written = pd.concat([self.frame, other.frame]), other.as_written
 
         def as_written(column: str) -> pd.Series | None:

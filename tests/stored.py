@@ -1,0 +1,71 @@
+"""Files that users may have stored. Running this writes those that the current version lacks.
+
+A file is never written again: it stands for what is on users' disks.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import dyad
+from dyad import baselines
+from dyad.storage.archive import VERSION
+
+FOLDER = Path(__file__).with_name("stored_files")
+PEOPLE = pd.DataFrame({"age": [np.nan, *range(21, 44)], "city": ["Bonn", "Köln", "Ulm"] * 8})
+DRINKS = pd.DataFrame({"price": [2.0, 3.0, 3.5]}, index=["tea", "café", "juice"])
+
+MODELS = [
+    dyad.BilinPL(),
+    dyad.LinPL(),
+    dyad.JointPL(),
+    dyad.PlackettLuce(),
+    dyad.PLNet(hidden_layer_sizes=3, tol=0.1, random_state=0),
+    dyad.IBPL(),
+    dyad.ForestPL(n_estimators=3, random_state=0),
+    dyad.BoostedPL(max_iter=3, min_samples_leaf=3, random_state=0),
+    dyad.EnsemblePL(estimators=[dyad.BilinPL(), dyad.BilinPL(alpha=1)], random_state=0),
+    dyad.SiDRa(max_steps=50, random_state=0),
+    dyad.DyadicUnfolding(),
+    *(getattr(baselines, name)() for name in baselines.__all__),
+]
+
+
+def rankings():
+    person, drink = np.divmod(np.arange(72), 3)
+    table = pd.DataFrame({"ranking": person, "item": DRINKS.index[drink]})
+    table["score"] = (person * 7 + drink * 5) % 11 + 6 * (person % 3 == drink)
+    table["own"] = 1.0 * ((person + drink) % 4 == 0)
+    contexts = PEOPLE.reset_index(names="ranking")
+    return dyad.read(table, contexts, DRINKS, dyad_features="own", missing="impute")
+
+
+def fitted(model):
+    if isinstance(model, dyad.SiDRa):
+        return model.fit(rankings().contexts / 40, PEOPLE["city"])
+    if isinstance(model, dyad.DyadicUnfolding):
+        return model.fit(-rankings().to_ranks())
+    return model.fit(rankings())
+
+
+def answers(model):
+    """Return some of a model's results, as one vector."""
+    if isinstance(model, dyad.SiDRa):
+        return model.similarity(rankings().contexts[:3]).ravel()
+    if isinstance(model, dyad.DyadicUnfolding):
+        return np.append(model.item_embedding_, model.score())
+    errors = model.summary()["std_err"].dropna() if isinstance(model, dyad.JointPL) else []
+    return np.append(model.utilities(rankings()[:4]), errors)
+
+
+if __name__ == "__main__":
+    (folder := FOLDER / f"v{VERSION}").mkdir(parents=True, exist_ok=True)
+    for model in MODELS:
+        if not (path := folder / f"{type(model).__name__}.dyad").exists():
+            fitted(model).save(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")
+    if not (folder / "shards").exists():
+        rankings().save(folder / "rankings.dyad")
+        rankings().save_shards(folder / "shards", 2)
