@@ -5,18 +5,34 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 NATIVE := setup.py pyproject.toml $(wildcard $(addprefix src/dyadcore/*.,pyx pxd h))
+KERNEL_TESTS := $(wildcard tests/test_*_kernel.py) tests/test_odd_arrays.py
 # The lines of one extra in pyproject.toml; installing them alone avoids a rebuild.
 EXTRA = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], \
 	sep='\n')"
 
-.PHONY: demo test lint bench experiments clean
+.PHONY: demo test test-checked test-sanitized fuzz lint wheel bench experiments records clean
 
 demo: $(VENV)/built
 	$(BIN)/dyad demo
 
 test: $(VENV)/built $(VENV)/test.txt
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-checked: build/checked/site $(VENV)/test.txt
+	PYTHONPATH=$(abspath $<) $(BIN)/python -m pytest $(KERNEL_TESTS) $(ARGS)
+
+# For Linux and GCC. Python itself is not instrumented, so the runtime must be loaded first.
+test-sanitized: build/sanitized/site $(VENV)/test.txt
+	for simd in baseline avx2 avx512; do \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		DYAD_SIMD=$$simd PYTHONPATH=$(abspath $<) \
+		$(BIN)/python -m pytest --capture sys $(KERNEL_TESTS) $(ARGS) || exit 1; \
+	done
+
+fuzz: $(VENV)/built $(VENV)/test.txt
+	$(BIN)/python tests/fuzzing.py $(ARGS)
 
 lint: export PATH := $(abspath $(BIN)):$(PATH)
 lint: $(VENV)/built $(VENV)/lint.txt
@@ -25,14 +41,24 @@ lint: $(VENV)/built $(VENV)/lint.txt
 	$(BIN)/cython-lint $(wildcard src/dyadcore/*.pyx src/dyadcore/*.pxd)
 	$(BIN)/mypy
 
+# Builds the sdist and a wheel from it, and runs the demo of that wheel away from the checkout.
+wheel: $(VENV)/lint.txt
+	rm -rf dist
+	$(BIN)/python -m build . > $(VENV)/wheel.log 2>&1 || { tail -n 40 $(VENV)/wheel.log; exit 1; }
+	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && $(PYTHON) -m venv "$$away/venv" && \
+		"$$away/venv/bin/pip" install --quiet dist/*.whl && cd "$$away" && venv/bin/dyad demo
+
 bench: $(VENV)/built $(VENV)/bench.txt
 	$(BIN)/python -m pytest bench --benchmark-quiet $(ARGS)
 
 experiments: $(VENV)/built
 	$(BIN)/python bench/experiments.py $(DATA) $(ARGS)
 
+records: $(VENV)/built $(VENV)/bench.txt
+	$(BIN)/python bench/records.py $(DATA) $(ARGS)
+
 clean:
-	rm -rf $(VENV) build src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx*/*.so
+	rm -rf $(VENV) build dist src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx*/*.so
 
 $(BIN)/python:
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and \
@@ -48,3 +74,7 @@ $(VENV)/%.txt: pyproject.toml | $(VENV)/built
 	@$(EXTRA) > $@.new
 	$(INSTALL) --requirement $@.new
 	@mv $@.new $@
+
+build/%/site: $(NATIVE) $(shell find src -name '*.py') | $(VENV)/built
+	rm -rf $@
+	DYAD_BUILD=$* $(INSTALL) --no-deps --target $@ .

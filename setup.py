@@ -3,6 +3,8 @@
 On x86-64 each vectorised kernel is compiled twice from one source: as ``dyadcore.NAME`` for
 any CPU, and as ``dyadcore._avx2.NAME``. The network, whose activations gain from it, also gets an
 AVX-512 build. ``dyadcore.kernels`` chooses at import.
+
+``DYAD_BUILD=checked`` adds bounds checks, and ``DYAD_BUILD=sanitized`` AddressSanitizer and UBSan.
 """
 
 import os
@@ -15,6 +17,10 @@ from setuptools import Extension, setup
 CORE = Path("src/dyadcore")
 SCALAR = ["_cpu", "blas", "concordance", "descent", "structure"]
 VECTORISED = ["pl", "bilinear", "sgd", "plnet", "local", "marginals", "smacof", "heaps"]
+
+MODE = os.environ.get("DYAD_BUILD") or "release"
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+MODE_FLAGS = {"release": [], "checked": ["-O0"], "sanitized": ["-O1", "-g1", *SANITIZERS]}[MODE]
 
 PLATFORM = sysconfig.get_platform()
 MSVC = PLATFORM.startswith("win")
@@ -40,26 +46,28 @@ def extensions(package: str, names: list[str], flags: list[str]) -> list[Extensi
             [(CORE / f"{name}.pyx").as_posix()],
             include_dirs=[CORE.as_posix()],
             depends=[header.as_posix() for header in sorted(CORE.glob("*.h"))],
-            extra_compile_args=flags,
+            extra_compile_args=flags + MODE_FLAGS,
+            extra_link_args=SANITIZERS if MODE == "sanitized" else [],
         )
         for name in names
     ]
     return cythonize(
         modules,
-        build_dir=f"build/{package}",
+        build_dir=f"build/{MODE}/{package}",
         include_path=["src"],
         compiler_directives={
             "language_level": 3,
-            "boundscheck": False,
+            "boundscheck": MODE == "checked",
             "wraparound": False,
-            "initializedcheck": False,
+            "initializedcheck": MODE == "checked",
             "cdivision": True,
         },
     )
 
 
 modules = extensions("dyadcore", SCALAR + VECTORISED, FLAGS)
-if X86_64:
+if X86_64 and MODE != "checked":
     modules += extensions("dyadcore._avx2", VECTORISED, FLAGS + AVX2_FLAGS)
     modules += extensions("dyadcore._avx512", ["plnet"], FLAGS + AVX512_FLAGS)
-setup(ext_modules=modules, options={"build_ext": {"parallel": os.cpu_count()}})
+options = {"build": {"build_base": f"build/{MODE}"}, "build_ext": {"parallel": os.cpu_count()}}
+setup(ext_modules=modules, options=options)

@@ -1,18 +1,18 @@
-"""Timing ours beside its peers, and the table of ratios that ends a run."""
+"""Timing ours beside its peers, for the table that ends a run."""
 
 import time
-from collections import defaultdict
 
 import pytest
+from table import Table, best_time, peak_memory
 
-_TIMES = defaultdict(dict)
-_NOTES = []
+_TABLE = Table()
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--size", type=float, default=1.0, help="share of each workload's full size to run"
     )
+    parser.addoption("--no-peers", action="store_true", help="time only our own code")
 
 
 @pytest.fixture(scope="session")
@@ -22,15 +22,32 @@ def sized(request):
 
 
 @pytest.fixture
-def timed(benchmark):
-    """Time one contender on one workload, and return its result."""
+def timed(benchmark, request):
+    """Time one contender on one workload, and return its result.
 
-    def run(workload, contender, function, *, rounds=9, warm=True):
-        benchmark.group = workload
+    The contender "dyad" makes the workload's row. It brings its `work`, for the floor, and
+    `tenth`, which returns the same function for a tenth of the size. A contender that is no
+    `peer` does another job, and is only noted.
+    """
+    alone = request.config.getoption("--no-peers")
+
+    def run(title, contender, function, *, rounds=9, warm=True, peer=True, work=None, tenth=None):
+        if alone and not contender.startswith("dyad"):
+            pytest.skip("--no-peers")
+        benchmark.group = title
         time.sleep(0.3)  # the last contender's threads spin for a while after their work
         result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=int(warm))
-        if benchmark.stats:
-            _TIMES[workload][contender] = benchmark.stats.stats.median
+        if not benchmark.stats:
+            return result
+        row, stats = _TABLE.rows[title], benchmark.stats.stats
+        if contender != "dyad":
+            is_peer = peer and not contender.startswith("dyad")
+            (row.peers if is_peer else row.others)[contender] = stats.median
+            return result
+        row.ours, row.work = stats.median, work
+        if not alone:
+            row.peak = peak_memory(function)
+            row.growth = stats.min / best_time(tenth(), min(rounds + 1, 5))
         return result
 
     return run
@@ -38,18 +55,11 @@ def timed(benchmark):
 
 @pytest.fixture
 def note():
-    """Add a line below the table of ratios."""
-    return _NOTES.append
+    """Add a line below the table."""
+    return _TABLE.notes.append
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("median times, and each as a multiple of ours")
-    for workload, times in _TIMES.items():
-        terminalreporter.line(workload)
-        ours = times.get("dyad", float("nan"))
-        for contender, seconds in times.items():
-            terminalreporter.line(
-                f"  {contender:<28}{1000 * seconds:>11.2f} ms{seconds / ours:>9.2f}x"
-            )
-    for line in _NOTES:
+    terminalreporter.section("median times")
+    for line in _TABLE.lines():
         terminalreporter.line(line)

@@ -5,6 +5,8 @@ logistic loss for pairs, and take one shift and a cumulative sum rather than the
 cumulative log-sum-exp.
 """
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -72,3 +74,48 @@ def torch_bilinear(data):
         return loss.item(), W.grad.numpy()
 
     return evaluate
+
+
+def torch_votes(train, held, alpha, target):
+    """Run PyTorch's L-BFGS until the held-out loss reaches the target, and return that loss.
+
+    The items are projected once for each evaluation, and the votes go in blocks that stay in
+    cache. Checking the held-out votes adds under 1%.
+    """
+    with warnings.catch_warnings(action="ignore"):  # the arrays are read-only
+        Y = torch.from_numpy(train.items)
+        (X, pairs), (held_X, held_pairs) = (
+            (torch.from_numpy(own.contexts), torch.from_numpy(own.item_index).view(-1, 2).long())
+            for own in (train, held)
+        )
+    W = torch.zeros(X.shape[1], Y.shape[1], requires_grad=True)
+    optimiser = torch.optim.LBFGS(
+        [W], max_iter=1, max_eval=25, history_size=10, line_search_fn="strong_wolfe"
+    )
+    last = {}
+
+    def margins(by_item, x, pair):
+        gaps = by_item.index_select(0, pair[:, 0]).sub_(by_item.index_select(0, pair[:, 1]))
+        return gaps.mul_(x).sum(dim=1)
+
+    @torch.no_grad()
+    def closure():
+        # Each call of step() starts by asking for the point that the last one ended on.
+        if not (last and torch.equal(last["W"], W)):
+            by_item, pulled, loss = Y @ W.T, torch.zeros(len(Y), X.shape[1]), 0.0
+            for x, pair in zip(X.split(4096), pairs.split(4096), strict=True):
+                lost = margins(by_item, x, pair).neg_()
+                loss += torch.nn.functional.softplus(lost).sum().item()
+                rows = x * lost.sigmoid_()[:, None]
+                pulled.index_add_(0, pair[:, 1], rows).index_add_(0, pair[:, 0], rows.neg_())
+            loss += alpha / 2 * W.square().sum().item()
+            last.update(W=W.clone(), loss=loss, gradient=pulled.T @ Y + alpha * W)
+        W.grad = last["gradient"].clone()
+        return last["loss"]
+
+    for _ in range(500):
+        optimiser.step(closure)
+        held_margins = margins(Y @ W.detach().T, held_X, held_pairs)
+        if (loss := torch.nn.functional.softplus(-held_margins).mean().item()) <= target:
+            break
+    return loss

@@ -12,6 +12,7 @@ import pytest
 import real_data
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import NearestNeighbors
+from table import Work
 
 from dyad import IBPL
 from dyad.metrics import kendall_tau
@@ -25,7 +26,7 @@ def case(request):
         *real_data.kebi(real_data.FOLDER, "pendigits"), test_size=0.1, random_state=0
     )
     k = request.param
-    title = f"instance-based PL, {len(queries):,} predictions on pendigits, {k} neighbours"
+    title = f"IBPL, {len(queries):,} predictions from {k} neighbours"
     return (
         title,
         IBPL(n_neighbors=k, scale=False).fit(X, ranks),
@@ -35,18 +36,24 @@ def case(request):
 
 def test_ibpl(timed, case):
     title, model, arrays = case
-    assert timed(title, "dyad", lambda: model.predict(arrays["queries"])).min() == 1
+    queries = arrays["queries"]
+    ranks = timed(
+        title,
+        "dyad",
+        lambda: model.predict(queries),
+        work=Work(len(queries) * arrays["X"].size),
+        tenth=lambda: lambda: model.predict(queries[: len(queries) // 10]),
+    )
+    assert ranks.min() == 1
 
 
 def test_neighbour_search_alone(timed, case):
     title, _, arrays = case
     search = NearestNeighbors(n_neighbors=arrays["k"]).fit(arrays["X"])
-    assert (
-        timed(title, "neighbour search alone", lambda: search.kneighbors(arrays["queries"]))[
-            0
-        ].min()
-        >= 0
+    found = timed(
+        title, "the search alone", lambda: search.kneighbors(arrays["queries"]), peer=False
     )
+    assert found[0].min() >= 0
 
 
 def test_scikit_lr(timed, case, tmp_path):

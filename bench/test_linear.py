@@ -1,6 +1,6 @@
 """The linear models against JAX, PyTorch and choix, in float64 on all cores."""
 
-import tracemalloc
+from functools import partial
 
 import choix
 import numpy as np
@@ -8,6 +8,7 @@ import peers
 import pytest
 import workloads
 from scipy.optimize import minimize
+from table import Work
 
 from dyad import BilinPL, PlackettLuce, Rankings
 from dyadcore.design import Design
@@ -49,7 +50,14 @@ def test_loss_and_gradient(timed, shaped, contender):
     (nll, gradient), (our_nll, our_gradient) = evaluate(data.W), ours(data.W)
     assert nll == pytest.approx(our_nll, rel=1e-10)
     np.testing.assert_allclose(gradient, our_gradient, rtol=1e-7, atol=1e-7)
-    timed(title, contender, lambda: evaluate(data.W), rounds=31 if contender == "dyad" else 7)
+    timed(
+        title,
+        contender,
+        partial(evaluate, data.W),
+        rounds=31 if contender == "dyad" else 7,
+        work=workloads.work_of_evaluation(data.rankings()),
+        tenth=lambda: partial(our_loss(data.tenth()), data.W),
+    )
 
 
 def test_bare_gemms(timed, shaped):
@@ -59,7 +67,7 @@ def test_bare_gemms(timed, shaped):
     def gemms():
         return data.X.T @ np.matmul(data.X, data.W, out=projected)
 
-    assert timed(title, "two bare GEMMs", gemms, rounds=15).shape == data.W.shape
+    assert timed(title, "two bare GEMMs", gemms, rounds=15, peer=False).shape == data.W.shape
 
 
 def our_fit(rankings):
@@ -70,13 +78,18 @@ def our_fit(rankings):
 def correlated(sized):
     data = workloads.bilinear(sized(200_000), 10, 10, correlation=0.8)
     W = our_fit(data.rankings()).coef_
-    title = f"whole fit, {len(data.X):,} rankings of 10, correlated features"
+    title = f"fit, {len(data.X):,} rankings of 10"
     return title, data, our_loss(data)(W)[0] + ALPHA / 2 * np.sum(W**2)
 
 
 def test_fit(timed, correlated):
     title, data, _ = correlated
-    model = timed(title, "dyad", lambda: our_fit(data.rankings()), rounds=5)
+
+    def fit(own):
+        return lambda: our_fit(own.rankings())
+
+    work = workloads.work_of_fit(fit(data), data.rankings())
+    model = timed(title, "dyad", fit(data), rounds=5, work=work, tenth=lambda: fit(data.tenth()))
     assert model.n_iter_ < model.max_iter
 
 
@@ -122,35 +135,22 @@ def test_plackett_luce(timed, sized, contender):
     rng, n = np.random.default_rng(0), max(sized(20_000), 2000)
     index = workloads.draw_items(rng, n, 10, 500)
     lists = workloads.order(rng, index, rng.standard_normal(500)[index]).tolist()
-    title = f"PlackettLuce from Python lists, {n:,} rankings of 10 from 500 items"
+    title = f"PlackettLuce, {n:,} Python lists of 10"
 
-    def ours():
-        return PlackettLuce(alpha=0).fit(Rankings.from_orderings(lists, 500)).coef_
+    def ours(own=lists):
+        return PlackettLuce(alpha=0).fit(Rankings.from_orderings(own, 500)).coef_
 
     if contender == "dyad":
-        result = timed(title, contender, ours)
+        work = Work(size=10 * n * (8 + 32))  # each entry is a pointer and a Python integer
+        result = timed(
+            title,
+            contender,
+            ours,
+            work=work,
+            tenth=lambda: partial(ours, lists[: max(n // 10, 1000)]),
+        )
     else:
         result = timed(
             title, contender, lambda: choix.ilsr_rankings(500, lists), rounds=1, warm=False
         )
     np.testing.assert_allclose(result, ours(), atol=1e-4)
-
-
-@pytest.mark.parametrize("factor", [1, 10])
-def test_scaling_and_memory(timed, note, sized, factor):
-    data = workloads.bilinear(sized(100_000) * factor, 10, 10, correlation=0.8)
-    rankings = data.rankings()
-    contender = "dyad" if factor == 1 else "dyad, ten times the rankings"
-    title = f"whole fit, {sized(100_000):,} rankings of 10"
-    timed(title, contender, lambda: our_fit(rankings), rounds=3)
-
-    tracemalloc.start()
-    model = BilinPL().fit(rankings)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert np.isfinite(model.coef_).all()
-    size = sum(a.nbytes for a in (data.X, data.Y, rankings.offsets, rankings.item_index))
-    note(
-        f"default fit of {len(rankings):,} rankings: {peak / 1e6:.0f} MB at peak "
-        f"beyond {size / 1e6:.0f} MB of input"
-    )

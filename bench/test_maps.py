@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn import manifold
+from table import Work
 
 from dyad import smacof
 from dyad.distribution import rank_marginals
@@ -35,15 +37,25 @@ def test_smacof(timed, sized, contender):
     rng = np.random.default_rng(0)
     points = rng.standard_normal((sized(4000), 5))
     delta, start = cdist(points, points), rng.standard_normal((len(points), 2))
+
+    def ours(delta=delta, start=start):
+        return smacof(delta, init=start, max_iter=ITERATIONS, tol=0).embedding
+
     runs = {
-        "dyad": lambda: smacof(delta, init=start, max_iter=ITERATIONS, tol=0).embedding,
+        "dyad": ours,
         "scikit-learn": lambda: manifold.smacof(
             delta, init=start, n_init=1, max_iter=ITERATIONS, eps=0
         )[0],
     }
-    title = f"{ITERATIONS} SMACOF iterations on {len(points):,} points, checks included"
+    few = round(len(points) / np.sqrt(10))  # a tenth of the pairs
     result = timed(
-        title, contender, runs[contender], rounds=7 if contender == "dyad" else 2, warm=False
+        f"smacof, {ITERATIONS} iterations on {len(points):,} points",
+        contender,
+        runs[contender],
+        rounds=7 if contender == "dyad" else 2,
+        warm=False,
+        work=Work(size=ITERATIONS * delta.nbytes / 2),
+        tenth=lambda: partial(ours, delta[:few, :few].copy(), start[:few]),
     )
     np.testing.assert_allclose(result, runs["dyad"](), atol=1e-6)
 
@@ -60,9 +72,15 @@ def test_unfolding_memory(note, sized, dissimilarity):
     assert tau > 0.5
 
 
-@pytest.mark.parametrize("spread", [1, 10, 1000])
+@pytest.mark.parametrize("spread", [1, 1000])
 def test_rank_marginals(timed, spread):
-    u = np.random.default_rng(0).uniform(-spread, spread, 100)
-    contender = "dyad" if spread == 1 else f"dyad, utilities over ±{spread}"
-    M = timed("rank marginals of 100 items, one context", contender, lambda: rank_marginals(u))
-    np.testing.assert_allclose(M.sum(axis=0), 1, atol=1e-9)
+    u = np.random.default_rng(0).uniform(-spread, spread, (20, 100))
+    # Each of about 600 nodes updates a count for each item and position, and divides it out.
+    M = timed(
+        "rank marginals, 20 contexts of 100 items",
+        "dyad" if spread == 1 else f"dyad, with utilities over ±{spread}",
+        partial(rank_marginals, u),
+        work=Work(len(u) * 600 * 3 * 100**2),
+        tenth=lambda: partial(rank_marginals, u[:2]),
+    )
+    np.testing.assert_allclose(M.sum(axis=1), 1, atol=1e-9)

@@ -1,11 +1,13 @@
 """PLNet's epochs against JAX and PyTorch, from the same weights and in the same order."""
 
 from functools import partial
+from itertools import pairwise
 
 import network_peers
 import numpy as np
 import pytest
 import workloads
+from table import Work
 
 from dyad import PLNet
 from dyad.optimize.epochs import draw_weights
@@ -39,7 +41,7 @@ def race(timed, title, contender, data, widths, activation, batch_size, *, label
     # The peers are handed their rows in order; ours gathers them from a shuffle as it goes.
     order = np.random.default_rng(0).permutation(len(data.X))
 
-    def our_epoch():
+    def our_epoch(order=order):
         w = first.copy()
         if batch_size is None:
             ours.staged(w, order, rate, 0.0)
@@ -59,7 +61,17 @@ def race(timed, title, contender, data, widths, activation, batch_size, *, label
                 view[:] = array
         return ours.loss(w)[0]
 
-    theirs = loss(timed(title, contender, epoch, rounds=9 if contender == "dyad" else 3))
+    entries, later = data.index.size, sum(a * b for a, b in pairwise(widths)) + widths[-1]
+    products = 2 * widths[0] * (data.X.size + entries * (1 if labels else c)) + 3 * entries * later
+    parameters = timed(
+        title,
+        contender,
+        epoch,
+        rounds=9 if contender == "dyad" else 3,
+        work=Work(products, data.X.nbytes + data.index.nbytes, data.X.dtype.type),
+        tenth=lambda: partial(our_epoch, order[: len(order) // 10]),
+    )
+    theirs = loss(parameters)
     return theirs, loss(our_epoch()), ours.loss(first)[0]
 
 
@@ -67,7 +79,7 @@ def race(timed, title, contender, data, widths, activation, batch_size, *, label
 def test_staged_steps(timed, sized, contender):
     data = workloads.bilinear(sized(5280), 11, 11, r=10, c=11, n_items=11)
     data.Y = np.eye(11)
-    title = f"{len(data.X):,} staged steps: 10 features, 11 labels, 10 sigmoid units"
+    title = f"PLNet, {len(data.X):,} staged steps"
     theirs, ours, first = race(timed, title, contender, data, (10,), "sigmoid", None, labels=True)
     assert theirs == pytest.approx(ours, rel=1e-10)
     assert ours < first
@@ -80,7 +92,7 @@ def large(sized):
 
 
 def epoch_title(data, widths, activation):
-    return f"Adam epoch, {len(data.X):,} rankings of 10, {activation} layers {widths}"
+    return f"PLNet, Adam on {len(data.X):,} rankings, {activation} {'-'.join(map(str, widths))}"
 
 
 @pytest.mark.parametrize("contender", ["dyad", *PEERS])

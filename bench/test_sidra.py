@@ -1,6 +1,5 @@
 """SiDRa at the paper's size: 4096 features in float32, 6,000 samples at 20% density."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ import stepwise
 import torch
 from scipy import sparse
 from sklearn.preprocessing import normalize
+from table import Work, best_time, duration
 
 from dyad import SiDRa
 from dyad.optimize.comparisons import KINDS, FromClasses
@@ -16,7 +16,7 @@ from dyadcore.parallel import count_threads
 from dyadcore.sidra import Counts, Draws, DualLearner, Learner
 
 D, STEPS, RATE, DECAY = 4096, 256, 0.1, 1e-4
-CASES = {"triplets": (["triplet"], 1, 2.0), "all kinds with selection": (KINDS, 10, 0.55)}
+CASES = {"triplets": (["triplet"], 1, 2.0), "selective": (KINDS, 10, 0.55)}
 
 
 def samples(density):
@@ -77,60 +77,53 @@ def test_steps(timed, sized, data, case, contender):
         ),
         "torch": (lambda: torch_triplets(X, draws), 1),
     }[contender]
-    title = f"SiDRa, {len(draws[0])} steps, {case}"
-    W, *counts = timed(title, contender, run, rounds=rounds, warm=rounds > 1)
+    few = [own[: len(own) // 10] for own in draws]
+    W, *counts = timed(
+        f"SiDRa, a block of {len(draws[0])} steps, {case}",
+        contender,
+        run,
+        rounds=rounds,
+        warm=rounds > 1,
+        work=Work(2 * (len(draws[0]) + np.sum(draws[0] != draws[2])) * D**2, dtype=np.float32),
+        tenth=lambda: partial(our_steps, X, few, threshold),
+    )
     for dual in False, True:
         ours, *our_counts = our_steps(X, draws, threshold, dual)
         assert counts == our_counts
         np.testing.assert_allclose(W, ours, atol=2e-5)
 
 
-@pytest.mark.parametrize(
-    ("case", "contender"),
-    [
-        ("triplets", "dyad"),
-        *(
-            ("all kinds with selection", who)
-            for who in ("dyad", "dyad, in blocks", "its flops in sgemm")
-        ),
-    ],
-)
-def test_whole_fit(timed, note, sized, data, case, contender):
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_whole_fit(timed, sized, data, method):
     (X, labels), steps = data, sized(30_000)
-    title = f"SiDRa, a whole fit of {steps:,} steps, {case}"
-    if contender == "its flops in sgemm":
-        # A step has 5/3 left members on average. Each is multiplied by W, and then into it.
-        rows, W, out = round(10 / 3 * steps), X[:D].copy(), np.empty((D, D), np.float32)
-        blocks = [X[: min(D, rows - start)] for start in range(0, rows, D)]
-        assert timed(
-            title,
-            contender,
-            lambda: [np.matmul(b, W, out=out[: len(b)]) for b in blocks],
-            rounds=1,
-            warm=False,
-        )
-        return
-    model = SiDRa(max_steps=1, kinds=CASES[case][0], selective=case != "triplets", random_state=0)
-    model.fit(X, labels).set_params(max_steps=steps)  # compiling is not timed
-    # Going on from a fitted W rules out the dual form.
-    fit = model.fit if contender == "dyad" else model.partial_fit
-    tracemalloc.start()
-    timed(title, contender, lambda: fit(X, labels), rounds=1, warm=False)
-    extra = tracemalloc.get_traced_memory()[1] - model.coef_.nbytes * (contender == "dyad")
-    tracemalloc.stop()
-    note(f"{contender}, {case}: {model.n_updates_:,} updates; {extra / 1e6:.0f} MB beyond X and W")
-    assert model.n_updates_ > 0.9 * steps
+    # Compiling is not timed, and going on from a fitted W rules out the dual form.
+    model = SiDRa(max_steps=1, random_state=0).fit(X, labels)
 
+    def fit(count):
+        return lambda: getattr(model.set_params(max_steps=count), method)(X, labels)
 
-@pytest.mark.parametrize("density", [0.002, 0.02, 0.2])
-def test_sparse_cost_follows_the_non_zeros(timed, sized, density):
-    X, labels = samples(density)
-    X, model = sparse.csr_array(X), SiDRa(max_steps=sized(2048), random_state=0)
-    contender = "dyad" if density == 0.2 else f"dyad at {density:.1%}"
+    # A step has 5/3 left members on average. Each is multiplied by W, and then into it.
+    products = 10 / 3 * steps * D**2
+    if method == "fit" and DualLearner.pays(X, steps):
+        products = X.size * (len(X) / 2 + D)
     timed(
-        f"SiDRa, {model.max_steps:,} steps on CSR at 20% density",
-        contender,
-        lambda: model.fit(X, labels),
-        rounds=2,
+        f"SiDRa, {method} of {steps:,} steps",
+        "dyad",
+        fit(steps),
+        rounds=1,
+        warm=False,
+        work=Work(products, dtype=np.float32),
+        tenth=lambda: fit(steps // 10),
     )
-    assert model.n_updates_ > 0
+    assert model.n_updates_ > 0.08 * steps
+
+
+def test_sparse_cost_follows_the_non_zeros(note, sized):
+    seconds = {}
+    for density in 0.2, 0.02, 0.002:
+        X, labels = samples(density)
+        model = SiDRa(max_steps=sized(2048), random_state=0)
+        seconds[density] = best_time(partial(model.fit, sparse.csr_array(X), labels), 2)
+        assert model.n_updates_ > 0
+    times = ", ".join(f"{duration(own)} at {density:.1%}" for density, own in seconds.items())
+    note(f"SiDRa, {model.max_steps:,} steps on CSR, by density: {times}")

@@ -4,6 +4,7 @@ A file is never written again: it stands for what is on users' disks.
 """
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,7 @@ MODELS = [
 ]
 
 
+@cache
 def rankings():
     person, drink = np.divmod(np.arange(72), 3)
     table = pd.DataFrame({"ranking": person, "item": DRINKS.index[drink]})

@@ -123,6 +123,13 @@ def test_summary_options(run, tmp_path):
     assert shares["change"].sum() == pytest.approx(0, abs=1e-8)
 
 
+def test_an_aslib_model_ranks_from_a_feature_file(run, shared):
+    scenario = (shared.folder / "aslib/OPENML-WEKA-2017-ALGO").as_posix()
+    run(f"fit '{scenario}' --alpha 1000 -o m.dyad")
+    out, _ = run(f"rank m.dyad --contexts '{scenario}/feature_values.arff' --top 1")
+    assert len(table(out)) == 105
+
+
 def test_convert_and_fit_shards(run):
     assert "4 shards" in run(f"convert {DATA} --shard-rows 50 -o shards")[0]
     run("fit shards -o sharded.dyad --checkpoint progress")
@@ -145,6 +152,8 @@ def test_convert_and_fit_shards(run):
         ("rank results.csv", "not a file that dyadrank has saved"),
         ("rank m.dyad", "needs --contexts"),
         ("rank m.dyad --contexts methods.csv", "no column 'size'"),
+        ("rank m.dyad --contexts problems.csv --weight size", "--weight does not apply"),
+        ("summary m.dyad --against m.dyad --weight-type sampling", "sampling weights"),
         ("summary m.dyad --reference plain", "knows items by features"),
         ("map m.dyad --contexts problems.csv -o map.doc", "must end in .png"),
     ],

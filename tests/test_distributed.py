@@ -17,7 +17,7 @@ from dyad.distributed import _local_cluster, fit
 pytest.importorskip("distributed")
 from distributed import Client
 
-DATA = dyad.datasets.make_dyad_ranking(2000, 8, missing=0.2, random_state=0)
+DATA = dyad.datasets.make_dyad_ranking(2000, 8, missing=0.2, coef_std=0.4, random_state=0)
 
 
 @pytest.fixture(scope="module")

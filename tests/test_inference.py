@@ -58,7 +58,7 @@ def test_salad(shared):
 )
 def test_game(shared, file, name, person, options):
     model = LinPL(alpha=0).fit(game(shared, person, **options))
-    table = model.summary(reference="PC", weights="frequency")
+    table = model.summary(reference="PC", weight_type="frequency")
     assert_errors(table, shared.reference(file)["models"][name])
 
 
@@ -88,8 +88,8 @@ def test_robust_errors_equal_coxph(shared):
     assert_allclose(errors(model, 11, rankings, cluster=ages[::-1]), BY_AGE, rtol=1e-5)
     assert_allclose(errors(model, 91, robust=True), BY_PERSON, rtol=1e-5)
     model.fit(game(shared, weight="weight_real"))
-    assert_allclose(errors(model, 91, weights="sampling"), WEIGHTED, rtol=1e-5)
-    with pytest.raises(ValueError, match="pass weights='sampling' if"):
+    assert_allclose(errors(model, 91, weight_type="sampling"), WEIGHTED, rtol=1e-5)
+    with pytest.raises(ValueError, match="pass weight_type='sampling' if"):
         model.summary()
 
 

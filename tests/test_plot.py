@@ -91,7 +91,7 @@ def test_thumbnails_do_not_cover_each_other(ax):
 
 
 def test_heat_maps_show_their_matrices(model, ax):
-    plot.weights(model, ax)
+    plot.coefficients(model, ax)
     assert_array_equal(ax.images[0].get_array(), np.vstack([model.coef_, model.intercept_]))
     assert ax.get_yticklabels()[0].get_text() == "n_cities"
     ax.clear()

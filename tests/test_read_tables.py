@@ -169,6 +169,8 @@ HEAD = "ranking,item,rank\n"
         (HEAD + "1,a,1\n1,b,2,9\n1,c,3\n", {}, "line 3: the row has more cells"),
         (HEAD + '1,a,1\n1,"b,2\n', {}, "quote"),
         (HEAD + "1,a,1\n1,b,-9\n", {}, "line 3, column 'rank': -9 is no rank; pass blank=-9"),
+        (HEAD + "1,a,0.91\n1,b,2\n", {}, "line 2, column 'rank': 0.91 is no rank; pass score="),
+        ("a,b,a\n1,2,3\n", {"ranks": "*"}, "two columns 'a'"),
         (HEAD, {}, "a header, but no rows"),
         (HEAD + "1,a,1\n", {"rank": "place"}, "no column 'place'; its columns are"),
         ("a,b,c\n1,0,0\n", {"ranks": "*"}, "rank 0 could mean best or unranked"),
@@ -220,3 +222,66 @@ def test_converting_in_pieces_equals_reading_at_once(tmp_path, suffix, shard_row
     with pytest.raises(ValueError, match="rows further up too; sort the table"):
         dyad.convert(path, tmp_path / "scattered", shard_rows=shard_rows, **OPTIONS)
     assert {own.name for own in tmp_path.iterdir()} == {path.name, "shards"}
+
+
+def test_tasks_that_are_numbered_anew_for_each_person(read, tmp_path):
+    text = "person,task,item,rank\n1,1,a,1\n1,1,b,2\n1,2,b,1\n1,2,a,2\n2,1,a,1\n2,1,b,2\n"
+    with pytest.raises(ValueError, match="name both columns in ranking="):
+        read(text, ranking="task", context="person")
+    assert len(read(text, ranking="task", context="person", varying_context=True)) == 2
+    people = pd.DataFrame({"person": [2, 1], "age": [20, 10]})
+    rankings = read(text, people, ranking=["person", "task"])
+    assert list(rankings.names) == ["1 / 1", "1 / 2", "2 / 1"]
+    assert rankings.contexts[rankings.context_index[::2], 0].tolist() == [10, 10, 20]
+    options = {"ranking": ["person", "task"], "shard_rows": 3}
+    paths = dyad.convert(tmp_path / "data.csv", tmp_path / "shards", people, **options)
+    assert [len(dyad.Rankings.load(path)) for path in paths] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('Q_a,Q_b,Q_DO_a\nRank a,Rank b,Order\n"{""ImportId"":1}",x,x\n2,1,1\n', {"ranks": "Q_{}"}),
+        ("Id,Age,Rank these,\n,Response,a,b\n5,33,2,1\n", {"ranks": ["a", "b"], "ranking": "id"}),
+        ("a,b,Other,Other\n2nd choice,1st choice,,x\n", {"ranks": ["a", "b"]}),
+        (",a,b\n0,0.5,0.7\n", {"scores": "*"}),
+        ("a,b,c\n.5,.7,9.0\n", {"scores": "*", "blank": 9, "unranked": "unobserved"}),
+        ("c10,c2,c11\na,b,NULL\n", {"choices": "c*"}),
+        ("ordering\nb;a;\n", {}),
+        ("ordering\nb -> a\n", {}),
+        ("ordering\nb a\n", {}),
+        ("id,ordering\n1,\"['b', 'a']\"\n", {}),
+    ],
+)
+def test_exports_of_survey_tools(read, text, options):
+    assert read(text, **options).to_orderings() == [["b", "a"]]
+
+
+def test_an_unused_column_does_not_set_the_decimal_mark(read, tmp_path):
+    frame = pd.DataFrame({"a": [1.234, 1.105], "b": [2, 1], "pay": "45,000", "ticked": "1,3"})
+    with pytest.raises(ValueError, match="'45,000' may have decimals or thousands"):
+        read(frame.to_csv(), scores=["a", "b"], context_features="pay")
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        frame.to_excel(book, sheet_name="Answers", index=False)
+        pd.DataFrame({"size": [5, 6]}, ["a", "b"]).to_excel(book, sheet_name="Items")
+    rankings = dyad.read(path, items=f"{path}#items", sheet="Answers", scores=["a", "b"])
+    assert rankings.to_orderings() == [["b", "a"], ["a", "b"]]
+    assert rankings.items.tolist() == [[5], [6]]
+
+
+def test_row_numbers_and_scores_do_not_become_features(read, tmp_path):
+    text, side = "ranking,item,score,z\n1,a,1,5\n1,b,2,6\n2,a,1,7\n2,b,2,8\n", tmp_path / "x.csv"
+    assert read(text, dyad_features="*").dyad_features.ravel().tolist() == [6, 5, 8, 7]
+    side.write_text(",ranking,n\n0,9,10\n1,2,20\n2,1,30\n")
+    assert read(text, side).contexts.tolist() == [[30], [20]]
+    side.write_text(side.read_text().replace("ranking", "key"))
+    with pytest.raises(ValueError, match="row numbers or its column 'key'"):
+        read(text, side)
+
+
+def test_doubtful_items_get_a_warning(read):
+    items = pd.DataFrame({"price": [1, 2, 3]}, ["a", "b", "planned"])
+    with pytest.warns(UserWarning, match="no ranking names 'planned'"):
+        read("first,second\na,b\n", items=items, unranked="below")
+    with pytest.warns(UserWarning, match="letter case.*'Tea', 'tea'"):
+        read("winner,loser\nTea,b\nb,tea\n")

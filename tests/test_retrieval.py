@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from test_shards import peak_of
+from table import peak_memory
 
 from dyad import BilinPL, LinPL, PLNet, Rankings
 from dyad.datasets import make_dyad_ranking
@@ -30,7 +30,7 @@ def test_top_k_over_many_tiles_is_exact(model):
 
 def test_memory_does_not_grow_with_the_matrix():
     model, items = BilinPL(n_jobs=2).fit(DATA), np.random.default_rng(0).random((200_000, 4))
-    assert peak_of(lambda: model.top_k(DATA.contexts, 10, items)) < 8 * 200 * 200_000 / 10
+    assert peak_memory(lambda: model.top_k(DATA.contexts, 10, items)) < 8 * 200 * 200_000 / 10
 
 
 def test_each_form_of_exclusion():
@@ -40,7 +40,8 @@ def test_each_form_of_exclusion():
     order = model.top_k(X, 6)[0]
     lists = [order[0, :1], [], order[2, :5]]
     named = [[names[j] for j in own] for own in lists]
-    for exclude in lists, named, Rankings.from_orderings(named):
+    mask = np.array([np.isin(range(6), own) for own in lists])
+    for exclude in lists, named, mask, Rankings.from_orderings(named):
         indices, values = model.top_k(X, 2, exclude=exclude)
         assert_array_equal(indices, [order[0, 1:3], order[1, :2], [order[2, 5], -1]])
         assert values[2, 1] == -np.inf
@@ -48,6 +49,14 @@ def test_each_form_of_exclusion():
         model.top_k(X, 2, exclude=lists[:2])
     with pytest.raises(ValueError, match="exclude: ranking 1 lists item 6"):
         model.top_k(X, 2, exclude=[[], [6], []])
+
+
+def test_numbers_mean_the_same_in_items_and_in_exclude():
+    model, X = LinPL().fit(DATA), DATA.contexts[:1]
+    for exclude in [[0, 5]], Rankings.from_orderings([[0, 5]]):
+        assert set(model.top_k(X, 3, [4, 3, 0], exclude=exclude)[0][0]) == {0, 1, -1}
+    model.fit(DATA.contexts, pd.DataFrame(DATA.to_ranks(), columns=[10, 3, 0, 1, 2, 7]))
+    assert set(model.top_k(X, 5, exclude=[[10]])[0][0]) == {1, 2, 3, 4, 5}
 
 
 @pytest.mark.parametrize("model", [BilinPL(), LinPL()], ids=repr)

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,13 +10,14 @@ import workloads
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from table import peak_memory
 
 from dyad import BilinPL, JointPL, LinPL, PlackettLuce, PLNet, Rankings
 from dyad._progress import Progress
 from dyad.datasets import make_dyad_ranking
 from dyad.optimize import checkpoint, parts
 
-DATA = make_dyad_ranking(600, 6, missing=0.2, random_state=0)
+DATA = make_dyad_ranking(600, 6, missing=0.2, coef_std=0.4, random_state=0)
 NETWORK = {"hidden_layer_sizes": 6, "random_state": 0}
 
 
@@ -62,15 +62,6 @@ def test_stochastic_solvers_and_networks_learn_from_shards(model, tmp_path):
     assert model.fit(paths).score(DATA) == pytest.approx(model.fit(DATA).score(DATA), abs=0.03)
 
 
-def peak_of(function):
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("model", [BilinPL(n_jobs=1), PLNet(max_iter=1, **NETWORK)], ids=repr)
 def test_a_mapped_fit_does_not_hold_the_data(model, tmp_path, monkeypatch):
@@ -78,7 +69,7 @@ def test_a_mapped_fit_does_not_hold_the_data(model, tmp_path, monkeypatch):
     data = workloads.bilinear(150_000, 5, 5, c=4, dtype=np.float32)
     data.X += 1000  # which makes the linear models shift a copy
     data.rankings().save(path := tmp_path / "data")
-    assert peak_of(lambda: model.fit(Rankings.load(path, mmap=True))) < data.X.nbytes / 3
+    assert peak_memory(lambda: model.fit(Rankings.load(path, mmap=True))) < data.X.nbytes / 3
 
 
 @pytest.mark.parametrize("sides", [["contexts"], ["items"], ["contexts", "items"]], ids=str)
@@ -98,7 +89,7 @@ def test_sparse_features_are_not_made_dense():
     X = sparse.csr_array((np.ones(n), words, np.arange(n + 1)), shape=(n, width))
     data = Rankings.from_pairs(words % 2, 1 - words % 2, contexts=X, items=sparse.eye(2, 3))
     model = BilinPL(alpha=1)
-    assert peak_of(lambda: model.fit(data)) < 8 * n * width / 50
+    assert peak_memory(lambda: model.fit(data)) < 8 * n * width / 50
     assert model.score(data) == 1
 
 
@@ -108,6 +99,8 @@ def test_a_bad_shard_is_named(tmp_path):
         BilinPL().fit([DATA, rebuilt(items=DATA.items + 1)])
     with pytest.raises(ValueError, match="shard 1 does not match the first: X has 1 features"):
         BilinPL().fit([DATA, rebuilt(contexts=DATA.contexts[:, :1])])
+    with pytest.raises(ValueError, match=r"shard 1 .* its contexts have features"):
+        BilinPL().fit([rebuilt(contexts=None), DATA])
     others = rebuilt(items=DATA.items + 1).save_shards(tmp_path / "others", 3)
     others[2].replace(paths[2])
     with pytest.raises(ValueError, match=r"shard-000002\.dyad was saved with other items"):
@@ -147,7 +140,7 @@ def test_a_stopped_fit_resumes(model, tolerance, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(DATA, checkpoint=path)
     with pytest.raises(ValueError, match="checkpoint of a fit with other data"):
-        model.fit(DATA[1:], checkpoint=path)
+        model.fit(rebuilt(contexts=DATA.contexts[::-1]), checkpoint=path)
     assert_allclose(model.fit(DATA, checkpoint=path).predict_proba(DATA), expected, atol=tolerance)
     assert len(steps) - stop_at[0] < whole * 3 / 4
     assert not path.exists()

@@ -79,9 +79,11 @@ def test_the_objective_equals_finite_differences():
     grades, sizes = np.array([2, 0, 1, 1, 0, 3, 1, 1, 4]), [4, 2, 2, 1]
     scores, weights = _rng.standard_normal(9), np.repeat([1, 2.5, 1, 1], sizes)
 
+    order = [0, 2, 3, 1, 5, 4]  # the other groups prefer nothing
+    rankings = Rankings.from_orderings([[0, (1, 2), 3], [0, 1]], weights=[1, 2.5])
+
     def nll(u):
-        first = plain.nll(u[[0, 2, 3, 1]], [0, 0, 1, 0], True)
-        return first + 2.5 * plain.nll(u[[5, 4]], [0, 0], True)
+        return plain.likelihood(u[order], rankings)[0]
 
     def terms(u):
         return Objective().for_sklearn(grades, u, weights, sizes)
@@ -125,3 +127,12 @@ def test_the_stack_calibrates_an_overconfident_member_and_drops_a_useless_one():
     assert 0 < stack.weights_[0] < 0.8
     losses = [-m.log_likelihood(X[400:], R[400:]) for m in (stack, member.fit(X[:400], R[:400]))]
     assert losses[0] < losses[1]
+
+
+def test_boosting_copes_with_tiny_weights_twin_labels_and_little_data():
+    model = BoostedPL(max_iter=30, learning_rate=0.3, random_state=0)
+    assert model.fit(X, R, sample_weight=np.full(len(X), 1e-9)).score(X, R) > 0.5
+    twins = Rankings.from_scores(np.sign(X[:100, :1]) * np.arange(40), contexts=X[:100, :1])
+    assert model.fit(twins).score(twins) > 0.8
+    with pytest.warns(dyad.IdentifiabilityWarning, match="lower min_samples_leaf"):
+        model.fit(X[:15], R[:15])

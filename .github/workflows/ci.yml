@@ -1,4 +1,4 @@
-name: CI
+name: Tests
 
 on:
   push:
@@ -13,8 +13,28 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: .ci/run
+
+  versions:
+    name: Python ${{ matrix.python }}, ${{ matrix.resolution }} dependencies
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { python: "3.11", resolution: lowest-direct }
+          - { python: "3.14", resolution: highest }
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: |
+          pip install uv
+          uv pip install --system --resolution ${{ matrix.resolution }} --editable '.[test]'
+          python -m pytest --numprocesses auto --dist loadfile

@@ -18,8 +18,8 @@ class Objective:
     """An objective for grouped rows whose labels are grades: higher is better, equal is tied.
 
     Pass it as ``objective`` to ``lightgbm.train``, and its `metric` as ``feval``. For
-    ``LGBMRanker``, pass its `for_sklearn` as ``objective``. A group's weight is the mean of its
-    rows' weights. The model's raw scores are then utilities, as `dyad.distribution` takes them.
+    ``LGBMRanker``, pass `for_sklearn` and `metric_for_sklearn`. A group's weight is the mean of
+    its rows' weights. The model's raw scores are utilities, as `dyad.distribution` takes them.
 
     Parameters
     ----------
@@ -32,9 +32,7 @@ class Objective:
 
     def __call__(self, scores: Any, dataset: Any) -> tuple[Floats, Floats]:
         """Return each row's gradient and Hessian diagonal."""
-        return self.for_sklearn(
-            dataset.get_label(), scores, dataset.get_weight(), dataset.get_group()
-        )
+        return self.for_sklearn(*_unpacked(scores, dataset))
 
     def for_sklearn(
         self, grades: Any, scores: Any, weight: Any, group: Any
@@ -47,11 +45,21 @@ class Objective:
 
     def metric(self, scores: Any, dataset: Any) -> tuple[str, float, bool]:
         """Return the NLL of an average group, in the form that LightGBM expects."""
-        lists, _, utilities = _read(
-            dataset.get_label(), scores, dataset.get_weight(), dataset.get_group()
-        )
+        return self.metric_for_sklearn(*_unpacked(scores, dataset))
+
+    def metric_for_sklearn(
+        self, grades: Any, scores: Any, weight: Any, group: Any
+    ) -> tuple[str, float, bool]:
+        """Return what `metric` does."""
+        lists, _, utilities = _read(grades, scores, weight, group)
         nll = likelihood.loss(lists, utilities, self._efron, self._n_threads)[0]
         return "pl_log_loss", nll / (lists.total_evidence() or 1.0), False
+
+
+def _unpacked(scores: Any, dataset: Any) -> tuple[Any, Any, Any, Any]:
+    if not hasattr(dataset, "get_group"):
+        raise TypeError("LGBMRanker takes an Objective's for_sklearn and metric_for_sklearn")
+    return dataset.get_label(), scores, dataset.get_weight(), dataset.get_group()
 
 
 def _read(grades: Any, scores: Any, weight: Any, group: Any) -> tuple[Lists, Ints, Floats]:

@@ -47,6 +47,8 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
     checkpoint : path, optional
         As in the model's `fit`.
     """
+    if isinstance(model, type):
+        raise TypeError(f"pass a model, as in {model.__name__}(), and not its class")
     if not isinstance(model, ShardedRanker):
         raise ValueError(
             f"{type(model).__name__} has no full-batch objective to distribute; the linear models "
@@ -69,10 +71,7 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
             working._fit_parts(_RemoteParts(cluster, 0), pattern.schema, checkpoint)
         finally:
             client.run(_forget, cluster.key, on_error="ignore")
-    for name in [name for name in vars(model) if model._is_state(name) or name == "_training"]:
-        delattr(model, name)
-    for name, value in working._state().items():
-        setattr(model, name, value)
+    model._adopt(working)
     return model
 
 

@@ -5,7 +5,7 @@ same leading axis. Items of utility −inf come last, in random order. ``model.d
 gives the same functions as methods.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -147,6 +147,7 @@ class Distribution:
     """The distributions of some contexts: this module's functions, bound to their utilities."""
 
     utilities: Floats
+    _: KW_ONLY
     ties: str = "efron"
     item_names: Any = None
 

@@ -41,6 +41,8 @@ def likelihood_ratio_test(restricted: Any, full: Any, *, rankings: Any = None) -
     large, *small = (m._evidence(data)[0] for m, data in zip(models, rankings[::-1], strict=False))
     if any(model.alpha_ for model in models):
         raise ValueError("under a penalty the statistic is not χ²; fit both models with alpha=0")
+    if not large.whole_weights:
+        raise ValueError("the test needs weights that count observations, and so are whole")
     if small and not (
         np.isclose(small[0].chance_nll, large.chance_nll, rtol=1e-9)
         and restricted._efron == full._efron

@@ -142,6 +142,22 @@ def run_all(function: Callable[[Task], object], tasks: Sequence[Task], n_threads
     deque(ordered_map(function, tasks, n_threads), maxlen=0)
 
 
+def interruptible(function: Callable[..., Result], *args: Any) -> Result:
+    """Call another library's long native code so that Ctrl-C returns at once, and abandons it."""
+    future: Future[Result] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not wait([future], 0.2).done:  # on Windows, only a wait that ends sees a signal
+        pass
+    return future.result()
+
+
 def _forget_threads() -> None:
     _pool.cache_clear()
     _count_cores.cache_clear()

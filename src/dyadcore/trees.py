@@ -75,6 +75,8 @@ class Trees:
 
     def leaves(self, rows: Floats, n_threads: int) -> Ints:
         """Return the (rows, trees) leaves at which the rows arrive."""
+        if rows.shape[1] <= self.features.max(initial=-1):
+            raise ValueError(f"the trees need more than {rows.shape[1]} features")
         result = np.empty((len(rows), len(self.roots)), np.int32)
 
         def fill(part: slice) -> None:

@@ -39,10 +39,10 @@ class PenalisedRanker(Ranker):
         dyads = dyads.take(np.flatnonzero(dyads.lists.evidence()))
         contexts, lists = dyads.context_rows(schema.model), dyads.lists
         require_memory(40.0 * lists.n_entries, "listing all entries", "use LinPL")
+        check_labels(lists, schema)
         self._moments = Moments.of(contexts, lists.evidence(), 1)
         with serial_blas():
             self._learn(self._with_constant(contexts), lists.chunk(), dyads.items)
-        check_labels(lists, schema)
 
     def _with_constant(self, contexts: Floats) -> Floats:
         return np.column_stack([self._moments.standardise(contexts), np.ones(len(contexts))])

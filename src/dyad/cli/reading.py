@@ -31,9 +31,10 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
         "ordering": (_ONE, "strings such as A>B=C"),
         "winner": (_ONE, "votes: the item that won"),
         "loser": (_ONE, "votes: the item that lost"),
-        "ranking": (_ONE, "the ranking's id: the person, problem or query"),
+        "ranking": (_MANY, "the ranking's id: the person, problem or query; or several columns"),
         "item": (_ONE, "the item's id"),
         "context": (_ONE, "the context's id, if it has several rankings"),
+        "varying_context": ({"action": "store_true"}, "a ranking may compare several contexts"),
         "weight": (_ONE, "each ranking's weight"),
         "lower_is_better": ({"action": "store_true"}, "for scores such as time or error"),
         "unranked": (
@@ -61,7 +62,7 @@ _GROUPS: dict[str, dict[str, tuple[dict[str, Any], str]]] = {
     },
 }
 _NAMES = [name for group in _GROUPS.values() for name in group]
-_FLAGGED = "|".join([*_NAMES, "alpha", "reference", "weights", "checkpoint"])
+_FLAGGED = "|".join([*_NAMES, "alpha", "reference", "weight_type", "checkpoint"])
 
 
 def add_command(commands: Any, name: str, summary: str, example: str, run: Any) -> Any:
@@ -141,8 +142,11 @@ def read_for(model: Any, path: Path, options: Options, *, ranked: bool = True) -
             columns: dict[str, Any] = {f"{kind}_features": [c.name for c in own.columns]}
             levelled = [c.name for c in own.columns if c.levels is not None]
             options = replace(options, categorical=[*options.categorical, *levelled], **columns)
-    if ranked or options.given() & set(LAYOUT):
+    if ranked or options.given() & set(LAYOUT) - {"rank", "score"}:
         return read_rankings(path, options)
+    options = replace(
+        options, rank=None, score=None, lower_is_better=False, unranked=None, blank=()
+    )
     sheet = open_table(path, "the data", options)
     sheet.frame["(on offer)"] = 0.0
     rankings = Rankings._wrap(read_layout(sheet, replace(options, score="(on offer)")).data)
@@ -152,6 +156,8 @@ def read_for(model: Any, path: Path, options: Options, *, ranked: bool = True) -
 
 def table_for(model: Any, kind: str, source: Any, options: Options) -> Any:
     """Return a model's contexts or items from a table of features, or None without a table."""
+    ids = "ranking", "context", "item", "sheet"
+    options.only("tables of features without DATA", "contexts", "items", *ids)
     page = options.sheet if kind == "context" else None
     if (sheet := features.open_side(source, f"{kind}s", options, page)) is None:
         return None
@@ -168,6 +174,10 @@ def table_for(model: Any, kind: str, source: Any, options: Options) -> Any:
             sheet.frame[name] = sheet.numbers(name)
         values[own.name] = features.gather(sheet, [name], slice(None), lenient)[name]
     id_column = options.item if kind == "item" else options.context or options.ranking
+    if id_column is not None:
+        sheet.find(id_column)
+    elif kind == "item":
+        id_column = model._schema.labels().name
     frame = pd.DataFrame(values, _ids(sheet, id_column, columns))
     if not columns and getattr(model._schema, "n_contexts" if kind == "context" else "items"):
         frame = numeric_table(sheet, None, options)
@@ -197,8 +207,9 @@ def _ids(sheet: Sheet, name: str | None, taken: list[str]) -> pd.Index:
     first = sheet.columns[0]
     if name is not None and sheet.matches(name):
         return features.side_ids(sheet, name)
-    if first not in taken and (
-        sheet.frame[first].is_unique or len(sheet.columns) == len(taken) + 1
-    ):
+    spare = [column for column in sheet.columns if column not in taken]
+    if len(spare) == 1 and sheet.frame[spare[0]].dtype.kind == "O":
+        first = spare[0]
+    if first in spare and (sheet.frame[first].is_unique or spare == sheet.columns[:1]):
         return features.side_ids(sheet, first)
     return pd.Index(sheet.frame.index.to_numpy(), name=sheet.unit)

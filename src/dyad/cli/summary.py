@@ -38,7 +38,9 @@ def register(commands: Any) -> None:
     group.add_argument("--reference", metavar="ITEM", help="the label to compare the others with")
     group.add_argument("--robust", action="store_true", help="use sandwich errors")
     group.add_argument("--cluster", metavar="COLUMN", help="rankings with one value go together")
-    group.add_argument("--weights", choices=["frequency", "sampling"], help="what the weights are")
+    group.add_argument(
+        "--weight-type", choices=["frequency", "sampling"], help="what the weights are"
+    )
     group.add_argument("--level", type=float, default=0.95, help="coverage (default: %(default)s)")
     group.add_argument(
         "--against", type=Path, metavar="MODEL", help="a smaller model, for a likelihood-ratio test"
@@ -58,15 +60,20 @@ def _run(args: argparse.Namespace) -> None:
     check_output(args, (".csv", ".json"))
     model, options = load(args.model_file), options_of(args)
     if not hasattr(model, "summary"):
-        asked = ("reference", "robust", "cluster", "weights", "against", "shares", "what_if")
+        asked = ("reference", "robust", "cluster", "weight_type", "against", "shares", "what_if")
         if any(getattr(args, name) for name in asked):
             raise ValueError(f"{type(model).__name__} is no linear model, and has no errors")
         write_table(_described(model), args)
         return
-    rankings = None if args.data is None else read_for(model, args.data, options)
-    errors = {name: getattr(args, name) for name in ("robust", "weights", "level")}
-    errors |= {"rankings": rankings, "cluster": _clusters(args, options)}
-    if args.shares or args.what_if:
+    shares = args.shares or args.what_if
+    if args.against is not None and (shares or args.weight_type == "sampling"):
+        raise ValueError("--against goes neither with shares nor with sampling weights")
+    # Shares may be for other people, if the model brings all that its errors need.
+    others = shares and args.cluster is None and model._information is not None
+    rankings = None if args.data is None else read_for(model, args.data, options, ranked=not others)
+    errors = {name: getattr(args, name) for name in ("robust", "weight_type", "level")}
+    errors |= {"rankings": None if others else rankings, "cluster": _clusters(args, options)}
+    if shares:
         table = _shares(model, rankings, args, options, errors)
         write_table(table.reset_index(names="item"), args)
         return
@@ -87,7 +94,9 @@ def _run(args: argparse.Namespace) -> None:
             "posterior deviations; fit with --alpha 0 for maximum likelihood"
         )
     if args.against is not None:
-        test = inference.likelihood_ratio_test(load(args.against), model, rankings=(None, rankings))
+        if not hasattr(smaller := load(args.against), "summary"):
+            raise ValueError(f"--against: {args.against} holds no linear model")
+        test = inference.likelihood_ratio_test(smaller, model, rankings=(None, rankings))
         lines.append(
             f"Against {args.against}: chi-squared {test.statistic:.3f} on {test.df} df, "
             f"p = {test.p_value:.3g}"
@@ -103,8 +112,14 @@ def _clusters(args: argparse.Namespace, options: Options) -> Any:
     if args.data is None:
         raise ValueError("--cluster needs the training data after the model")
     settled = read_source(args.data, options).options or options
+    long = settled.rank is not None or settled.score is not None
     plain = replace(
-        settled, context=args.cluster, contexts=None, context_features=(), categorical=()
+        settled,
+        varying_context=long,
+        context=args.cluster,
+        contexts=None,
+        context_features=(),
+        categorical=(),
     )
     lists = read_source(args.data, plain).data.lists
     if lists.varying:
@@ -124,8 +139,10 @@ def _shares(
     if args.what_if is None:
         return model.shares(X, items, **errors)
     if schema.n_dyad_features:
-        return model.shares(read_for(model, args.what_if, options), baseline=X, **errors)
-    changed = table_for(model, "item", args.what_if, options)
+        return model.shares(
+            read_for(model, args.what_if, options, ranked=False), baseline=X, **errors
+        )
+    changed = table_for(model, "item", args.what_if, options.of_file())
     return model.shares(
         X, changed, baseline=model.item_names_ if items is None else items, **errors
     )

@@ -1,23 +1,15 @@
-"""ARFF files, dense or sparse, and the two formats built on them: WEKA-LR's and MULAN's."""
+"""ARFF files, dense or sparse."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 
-from dyad.io import features
-from dyad.io.cells import as_ids
-from dyad.io.entries import Entries, Reading, assemble
-from dyad.io.layouts import orderings
 from dyad.io.options import Options
 from dyad.io.sheet import Sheet, header
-from dyad.io.text import numbered_lines, plain_name, read_text
-from dyad.rankings import Rankings
-from dyad.rankings._encoding import Encodings
+from dyad.io.text import numbered_lines, read_text
 from dyad.rankings._tables import show_some
 from dyadcore.memory import require_memory
 
@@ -50,7 +42,7 @@ def read_arff(path: Path, options: Options) -> tuple[Sheet, dict[str, list[str]]
             levels.append([_unquoted(level) for level in _split(listed)] if listed else [])
         elif not line.lower().startswith("@relation"):
             raise ValueError(f"{path}, line {number}: expected @attribute NAME TYPE, or @data")
-    names, rows = header(str(path), names), lines[start + 1 :]
+    names, rows = header(names), lines[start + 1 :]
     require_memory(32.0 * len(rows) * len(names), f"reading {path}", "select fewer attributes")
 
     # What a sparse row leaves out is 0, or an attribute's first level.
@@ -92,59 +84,18 @@ def read_arff(path: Path, options: Options) -> tuple[Sheet, dict[str, list[str]]
     return sheet, rankings
 
 
-def with_declared_items(entries: Entries, names: list[str]) -> Entries:
-    """Return the entries with exactly these items, in this order."""
-    assert entries.item is not None
-    known = as_ids(np.arange(len(names)), names, sort=False).categories
-    found = features.join(entries.item, known, "the header", entries.sheet, entries.rows)
-    return replace(entries, item=pd.Categorical.from_codes(found[entries.item.codes], known))
+def averaged(sheet: Sheet, keys: dict[str, Any], columns: dict[str, Any]) -> Sheet:
+    """Return a row for each key, on the line of its first repetition."""
+    frame = pd.DataFrame(keys | columns, sheet.frame.index)
+    means = frame.groupby(list(keys), sort=False, as_index=False).mean()
+    return Sheet(sheet.name, means.set_axis(frame.index[~frame.duplicated(list(keys))]))
 
 
-def read_xarff(path: Path, options: Options) -> Reading:
-    """Read features and, in the attribute of type RANKING, orderings such as L3>L1>L2."""
-    options.only("an .xarff file", "items", "unranked", "categorical", "context_features")
-    sheet, rankings = read_arff(path, options)
-    if len(rankings) != 1:
-        raise ValueError(f"{path} needs one attribute of type RANKING, and has {len(rankings)}")
-    ((column, labels),) = rankings.items()
-    entries = orderings(sheet, column)
-    entries = with_declared_items(entries, labels) if labels else entries
-    rest = options.context_features or [name for name in sheet.columns if name != column]
-    return assemble(entries, replace(options, context_features=rest))
-
-
-def read_mulan(path: Path, options: Options) -> Reading:
-    """Read multi-label data as calibrated rankings; an XML file names the labels."""
-    options.only("a MULAN file", "labels", "categorical", "context_features")
-    sheet, rankings = read_arff(path, options)
-    if rankings:
-        return read_xarff(path, options)
-    labels = sheet.select(_label_names(path, options.labels))
-    relevant = pd.DataFrame({label: sheet.numbers(label) for label in labels})
-    if (odd := np.argwhere((relevant.notna() & ~relevant.isin([0, 1])).to_numpy())).size:
-        raise ValueError(f"{sheet.place(odd[0, 0], labels[odd[0, 1]])}: a label must be 0 or 1")
-    rest = [c for c in sheet.select(options.context_features or "*") if c not in labels]
-    columns = features.gather(sheet, rest, slice(None), options)
-    contexts, encoding = features.encoded(columns, relevant.index, sheet.name, options)
-    data = Rankings.from_multilabel(relevant, contexts=contexts)._data
-    note = f"MULAN: relevant labels beat a calibration label; labels {show_some(labels, 8)}"
-    return Reading(replace(data, names=None, encodings=Encodings(encoding)), [note])
-
-
-def _label_names(path: Path, labels: Any) -> list[str]:
-    if isinstance(labels, list | tuple):
-        return list(labels)
-    if labels is None:
-        stem = plain_name(path).stem
-        stems = stem, re.sub(r"[-_.](train|test|tra|tst)$", "", stem)
-        labels = next((f for s in stems if (f := path.with_name(f"{s}.xml")).exists()), None)
-    if labels is None:
-        raise ValueError(f"{path} has no XML file beside it that names its labels; pass labels=")
-    try:
-        elements = ElementTree.parse(labels).iter()
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise ValueError(f"{labels} is no XML: {error}") from None
-    names = [e.get("name", "") for e in elements if e.tag.rpartition("}")[2] == "label"]
-    if not names:
-        raise ValueError(f"{labels} names no label")
-    return names
+def read_arff_features(path: Path, options: Options) -> Sheet:
+    """Return a table of features; ASlib's repetitions of an id are averaged."""
+    sheet = read_arff(path, options)[0]
+    if "repetition" not in sheet.columns:
+        return sheet
+    key, *rest = (name for name in sheet.columns if name != "repetition")
+    ids = np.asarray(sheet.ids(key))
+    return averaged(sheet, {key: ids}, {name: sheet.numbers(name) for name in rest})

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from dyad.io.arff import read_arff
+from dyad.io.arff import averaged, read_arff, read_arff_features
 from dyad.io.entries import Reading, assemble
 from dyad.io.layouts import long
 from dyad.io.options import Options
@@ -35,11 +35,11 @@ def read_aslib(folder: Path, options: Options) -> Reading:
         scores = np.where(failed, np.nan, scores)
         note += f"; {failed.sum():,} failed runs rank last"
     keys = {name: np.asarray(runs.ids(runs.find(name))) for name in ("instance_id", "algorithm")}
-    runs = _averaged(runs, keys, {"score": scores})
+    runs = averaged(runs, keys, {"score": scores})
 
     notes, items = [note], options.items
     if items is None and (path := folder / "algorithm_feature_values.arff").exists():
-        items = _algorithms(_features(path, "algorithm", options), keys["algorithm"], notes)
+        items = _algorithms(read_arff_features(path, options), keys["algorithm"], notes)
     options = replace(
         options,
         ranking="instance_id",
@@ -48,7 +48,7 @@ def read_aslib(folder: Path, options: Options) -> Reading:
         lower_is_better=not maximise,
         unranked="below",
         missing=options.missing or "impute",
-        contexts=_features(folder / "feature_values.arff", "instance_id", options),
+        contexts=read_arff_features(folder / "feature_values.arff", options),
         items=items,
     )
     return Reading(assemble(long(runs, options), options).data, notes)
@@ -69,20 +69,6 @@ def _describe(path: Path, options: Options) -> tuple[str, bool, float | None]:
         return measures[k], {"true": True, "false": False}[maximise[k].lower()], cutoff
     except (yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"{path} does not describe the performance measure: {error}") from None
-
-
-def _averaged(sheet: Sheet, keys: dict[str, Any], columns: dict[str, Any]) -> Sheet:
-    """Return a row for each key, on the line of its first repetition."""
-    frame = pd.DataFrame(keys | columns, sheet.frame.index)
-    means = frame.groupby(list(keys), sort=False, as_index=False).mean()
-    return Sheet(sheet.name, means.set_axis(frame.index[~frame.duplicated(list(keys))]))
-
-
-def _features(path: Path, key: str, options: Options) -> Sheet:
-    sheet = read_arff(path, options)[0]
-    ids = np.asarray(sheet.ids(column := sheet.find(key)))
-    rest = [name for name in sheet.columns if name not in (column, "repetition")]
-    return _averaged(sheet, {key: ids}, {name: sheet.numbers(name) for name in rest})
 
 
 def _algorithms(sheet: Sheet, ran: Any, notes: list[str]) -> Sheet:

@@ -9,7 +9,10 @@ import pandas as pd
 
 from dyadcore.lists import Flags, Floats
 
-NO_NUMBER = frozenset({"", "?", "-", "–", ".", "na", "n/a", "#n/a", "nan", "null", "none"})
+NO_NUMBER = frozenset(
+    {"", "?", "-", "–", ".", "na", "n/a", "#n/a", "nan", "null", "#null!", "none"}
+)
+NO_TEXT = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "#NULL!"})
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECORATION = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥%]$|(?<=\d)[\s'’](?=\d{3}\b)")
 _OTHER = {".": ",", ",": "."}

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -13,7 +14,7 @@ import pandas as pd
 
 from dyad.io.cells import decimal_mark
 from dyad.io.options import Options
-from dyad.io.sheet import Sheet, folded, header
+from dyad.io.sheet import UNNAMED, Sheet, folded, header
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 22, 300
@@ -57,8 +58,12 @@ def sniff(name: str, text: bytes, options: Options, *, headed: bool = True) -> D
         return width > 1, count
 
     sep = max(trials, key=evenness)
-    if not evenness(sep)[0] and not options.sep:
-        sep = "\t"  # one column; a comma in it belongs to the cell
+    wanted = {folded(column) for column in options.named_columns()}
+    # With one column, a comma or a semicolon belongs to the cell.
+    top = next((cells for _, cells in trials[sep] if any(cells)), [])
+    alone = len(top) == 1 and folded(top[0]) == folded(options.ordering or "ordering")
+    if (alone or not evenness(sep)[0]) and not options.sep:
+        sep = "\t"
     rows = [(line, cells) for line, cells in trials[sep] if any(cells)]
     if not rows:
         raise ValueError(f"{name} holds no table")
@@ -66,14 +71,34 @@ def sniff(name: str, text: bytes, options: Options, *, headed: bool = True) -> D
     filled = [sum(map(bool, cells)) for _, cells in rows]
     enough = min(max(filled), max(2, int(0.7 * np.percentile(filled, 90, method="lower") + 0.5)))
     start = next(i for i, count in enumerate(filled) if count >= enough)
-    if wanted := {folded(column) for column in options.named_columns()}:
-        named = (i for i, (_, cells) in enumerate(rows) if wanted <= set(map(folded, cells)))
-        start = next(named, start)
-    line, cells = rows[start]
-    width = max(len(own) for _, own in rows[start:])
+    if start:  # pandas leaves the header of its index blank
+        above, own = ([bool(cell) for cell in rows[k][1]] for k in (start - 1, start))
+        own[own.index(True)] = False
+        start -= above == own
+    cells, last = rows[start][1], start
+    if wanted:
+        headers = (own for own in _headers(rows) if wanted <= set(map(folded, own[0])))
+        cells, last = next(headers, (cells, start))
+    # Qualtrics puts each question's text and its import id below the header.
+    for below in last + 1, last + 2:
+        if below < len(rows) and any(own.startswith('{"ImportId"') for own in rows[below][1]):
+            last = below
+    width = max(len(cells), *(len(own) for _, own in rows[last:]))
     cells = cells + [""] * (width - len(cells)) if headed else [""] * width
-    usual = decimal_mark(cell for _, own in rows[start + headed :] for cell in own)
-    return Dialect(sep, header(name, cells), line - (not headed), usual)
+    usual = decimal_mark(cell for _, own in rows[last + headed :] for cell in own)
+    # One column of dates or lists must not overrule the convention that the separator shows.
+    usual = None if (sep, usual) in ((",", ","), (";", ".")) else usual
+    return Dialect(sep, header(cells), rows[last][0] - (not headed), usual)
+
+
+def _headers(rows: list[tuple[int, list[str]]]) -> Iterator[tuple[list[str], int]]:
+    """Yield each row as a header, with its position. SurveyMonkey's continues the row above."""
+    above: list[str] = []
+    for position, (_, cells) in enumerate(rows):
+        if len(above) == len(cells) and above[0] and not cells[0] and sum(map(bool, above)) > 1:
+            pairs = zip(above, cells, strict=True)
+            yield [a if not b or b.endswith("Response") else b for a, b in pairs], position
+        yield (above := cells), position
 
 
 def after_lines(text: bytes, n_lines: int) -> bytes:
@@ -121,13 +146,13 @@ def parse(name: str, body: bytes, dialect: Dialect, first_line: int, options: Op
     kept = _filled_rows(frame)
     frame = frame.set_axis(lines)[kept] if not kept.all() else frame.set_axis(lines)
     for column in names:
-        unnamed = column.startswith("(column ") and column in frame
+        unnamed = column.startswith(UNNAMED) and column in frame
         if unnamed and not _filled_rows(frame[[column]]).any():
             frame = frame.drop(columns=column)
     if frame.empty:
         raise ValueError(f"{name} has a header, but no rows")
     last = frame.columns[-1]
-    if last.startswith("(column ") and not all(n.startswith("(column ") for n in names):
+    if last.startswith(UNNAMED) and not all(n.startswith(UNNAMED) for n in names):
         line = frame.index[_filled_rows(frame[[last]])][0]
         raise ValueError(f"{name}, line {line}: the row has more cells than the header")
 
@@ -139,11 +164,7 @@ def parse(name: str, body: bytes, dialect: Dialect, first_line: int, options: Op
             return None
         if values.dtype == np.int64 and not padded():
             return None
-        return (
-            load(dtype=str)[column][kept]
-            if len(body) < _SCAN
-            else (load(dtype=str, usecols=[column])[column][kept])
-        )
+        return load(dtype=str, usecols=None if len(body) < _SCAN else [column])[column][kept]
 
     return Sheet(name, frame, "line", options.decimal, dialect.usual_decimal, as_written)
 

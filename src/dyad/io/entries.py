@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dyad.io import features
+from dyad.io.cells import as_ids
 from dyad.io.options import Options
 from dyad.io.sheet import Sheet
 from dyad.rankings import Rankings
@@ -48,6 +49,14 @@ class Entries:
     dyads: dict[str, Any] | None = None
 
 
+def with_declared_items(entries: Entries, names: list[str]) -> Entries:
+    """Return the entries with exactly these items, in this order."""
+    assert entries.item is not None
+    known = as_ids(np.arange(len(names)), names, sort=False).categories
+    found = features.join(entries.item, known, "the header", entries.sheet, entries.rows)
+    return replace(entries, item=pd.Categorical.from_codes(found[entries.item.codes], known))
+
+
 def assemble(entries: Entries, options: Options) -> Reading:
     """Join the tables, and sort each ranking."""
     sheet, rows, values = entries.sheet, entries.rows, entries.values
@@ -59,6 +68,9 @@ def assemble(entries: Entries, options: Options) -> Reading:
         context = sheet.ids(sheet.find(options.context))[rows]
     notes = [entries.layout, *_check_blanks(entries, ranking, options)]
 
+    sheet.used.update(sheet.matches(options.weight) if options.weight else ())
+    if not entries.are_scores and (values == 0).any():
+        notes.append("ranks start at 0, which is best; pass blank=0 if it means unranked")
     owner = ranking if context is None else context
     if options.contexts is not None and context is None and entries.ranking is None:
         raise ValueError(
@@ -77,7 +89,7 @@ def assemble(entries: Entries, options: Options) -> Reading:
     if columns is None:
         # An unobserved dyad needs no features.
         seen = rows if is_below(options.unranked) else _stand_in(rows, np.isnan(values))
-        columns = features.gather(sheet, sheet.select(options.dyad_features), seen, options)
+        columns = features.gather(sheet, sheet.spare(options.dyad_features), seen, options)
     dyads, dyad_encoding = features.encoded(columns, long.index, sheet.name, options)
     by_dyad = []
     if dyads is not None:
@@ -100,6 +112,12 @@ def assemble(entries: Entries, options: Options) -> Reading:
         _refuse_repeats(entries, long)
         raise ValueError(f"{sheet.name}: {error}") from None
 
+    if data.lists.varying and entries.context is None and not options.varying_context:
+        raise ValueError(
+            f"{sheet.name}: some rankings in {options.ranking!r} span several contexts in "
+            f"{options.context!r}. If their ids start again for each context, name both columns "
+            "in ranking=; if they do compare contexts, pass varying_context=True"
+        )
     data = attach(data, None, _weights(entries, ranking, options))
     data = replace(
         data,
@@ -135,6 +153,11 @@ def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -
             raise ValueError(
                 f"{place(odd[0])}: {values[odd[0]]:g} is no rank; pass blank={values[odd[0]]:g} if "
                 "it stands for an unranked item, or score= or scores= if these are scores"
+            )
+        if (odd := np.flatnonzero(np.abs(np.rint(2 * values) - 2 * values) > 0)).size:
+            raise ValueError(
+                f"{place(odd[0])}: {values[odd[0]]:g} is no rank; pass score= or scores=, and "
+                "lower_is_better=True if it is"
             )
         zeros = np.flatnonzero(values == 0)
         again = pd.Index(ranking.codes[zeros]).duplicated()
@@ -173,11 +196,9 @@ def _side(entries: Entries, ids: pd.Categorical, kind: str, options: Options) ->
     patterns = options.item_features if is_item else options.context_features
     known = None
     if side is not None:
-        known = features.side_ids(
-            side, options.item if is_item else options.context or options.ranking
-        )
+        name = options.item if is_item else options.context or options.ranking
+        known = features.side_ids(side, name, ids.categories)
     own, outside = features.split_columns(patterns, sheet, side, getattr(known, "name", None))
-    own = [column for column in own if column in patterns or column not in sheet.used]
     for column in own:
         hint = "a feature of both the context and the item belongs in dyad_features="
         features.require_constant(sheet, column, sheet.feature(column), ids, rows, hint)
@@ -213,5 +234,5 @@ def _refuse_repeats(entries: Entries, long: pd.DataFrame) -> None:
         raise ValueError(
             f"{sheet.place(rows[again[0]])}: item {show(keys['item'].iloc[again[0]])} is in this "
             f"ranking already ({sheet.unit} {sheet.frame.index[rows[first]]}); each item may "
-            "appear once per ranking"
+            "appear once per ranking, so name a column of folds or tasks in ranking= too"
         ) from None

@@ -1,13 +1,14 @@
 """Gathering features from the main table and from the tables beside it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dyad.io.options import Options
-from dyad.io.sheet import Sheet, folded, frame_sheet
+from dyad.io.sheet import UNNAMED, Sheet, folded, frame_sheet
 from dyad.io.tables import open_table
 from dyad.rankings._encoding import Encoding
 from dyad.rankings._tables import Table, match_ids, show, show_some
@@ -17,15 +18,26 @@ from dyadcore.lists import Ints
 def open_side(source: Any, what: str, options: Options, page: str | None = None) -> Sheet | None:
     """Open a table of features. A data frame has its ids in its index, unless that only counts."""
     if isinstance(source, pd.DataFrame) and not isinstance(source.index, pd.RangeIndex):
-        return frame_sheet(what, source.rename_axis(source.index.name or "id"))
-    plain = Options(sep=options.sep, decimal=options.decimal, encoding=options.encoding, sheet=page)
+        if source.index.nlevels > 1:
+            raise ValueError(f"{what} has several levels in its index; keep one, with the ids")
+        return frame_sheet(what, source.rename_axis(source.index.name or f"{UNNAMED}1)"))
+    plain = replace(options.of_file(), sheet=page)
     return None if source is None else open_table(source, what, plain)
 
 
-def side_ids(side: Sheet, name: str | None) -> pd.Index:
+def side_ids(side: Sheet, name: str | None, wanted: pd.Index | None = None) -> pd.Index:
     """Return a table's ids: the column called as in the main table, or else the first."""
     column = next((c for c in side.columns if folded(c) == folded(name)), side.columns[0])
     ids = pd.Index(np.asarray(side.ids(column)), name=column)
+    if wanted is not None and column.startswith(UNNAMED) and ids.dtype.kind == "i":
+        following = side.frame.iloc[:, 1:2]
+        for other, values in following.items():
+            rival = not other.startswith(UNNAMED) and values.dtype.kind != "f" and values.is_unique
+            if rival and (match_ids(pd.Index(values), wanted) >= 0).all():
+                raise ValueError(
+                    f"{side.name}: the ids could be its row numbers or its column {other!r}; "
+                    f"call the right one {name!r}"
+                )
     if not ids.is_unique:
         again = np.argmax(ids.duplicated())
         first = side.frame.index[np.argmax(ids == ids[again])]
@@ -92,11 +104,12 @@ def split_columns(
 ) -> tuple[list[str], list[str]]:
     """Return the main table's feature columns, and the side table's: all, unless some are named."""
     if side is None:
-        return sheet.select(patterns), []
+        return sheet.spare(patterns), []
     outside = [pattern for pattern in patterns if side.matches(pattern)]
-    named = side.select(outside) if outside else side.columns
-    own = sheet.select(pattern for pattern in patterns if pattern not in outside)
-    return own, [column for column in named if column != id_column]
+    # Beside named columns, one without a name holds row numbers.
+    named = [column for column in side.columns if not column.startswith(UNNAMED)] or side.columns
+    own = sheet.spare(pattern for pattern in patterns if pattern not in outside)
+    return own, [column for column in side.select(outside or named) if column != id_column]
 
 
 def encoded(

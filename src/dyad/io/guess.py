@@ -54,6 +54,8 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
 
     if options.winner is not None and options.loser is None:
         options = replace(options, loser=called("loser") or "loser")
+    if isinstance(options.ranking, tuple) and contexts is not None:
+        options = replace(options, context=options.context or called("ranking", contexts))
     if options.rank is None and options.score is None:
         if options.ranking is None and options.context is None and contexts is not None:
             options = replace(options, context=called("ranking", contexts))

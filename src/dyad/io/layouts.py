@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from dyad.io import features
-from dyad.io.cells import NO_NUMBER, as_ids
+from dyad.io.cells import NO_NUMBER, NO_TEXT, as_ids, parse_numbers
 from dyad.io.entries import Entries, Reading, assemble
 from dyad.io.guess import settle_layout
 from dyad.io.options import Options
@@ -18,12 +18,20 @@ from dyad.io.sheet import Sheet
 from dyad.rankings._tables import as_text, show, show_some
 from dyadcore.lists import Floats, Ints, Lists, offsets_from
 
+_ORDINAL = re.compile(r"^(\d+)(st|nd|rd|th)\b\D*$", re.IGNORECASE)
+_NO_ITEM = re.compile(r".*_(DO(_.*)?|TEXT)")  # Qualtrics' display orders and free texts
 _COMMON = ("contexts", "items", "ranking", "context", "weight", "unranked", "categorical", "sheet")
 
 
 def read_layout(sheet: Sheet, options: Options) -> Reading:
     """Read a table in the layout that the options name, or that its header shows."""
-    options = settle_layout(sheet, options)
+    settled = options = settle_layout(sheet, options)
+    if isinstance(options.ranking, tuple):
+        options = replace(options, ranking=sheet.combined(options.ranking))
+    return replace(assemble(_entries(sheet, options), options), options=settled)
+
+
+def _entries(sheet: Sheet, options: Options) -> Entries:
     own = ("context_features", "item_features", "blank", *_COMMON)
     if options.ranks or options.scores:
         direction = ("scores", "lower_is_better") if options.scores else ("ranks",)
@@ -31,20 +39,19 @@ def read_layout(sheet: Sheet, options: Options) -> Reading:
         entries = wide(sheet, options)
     elif options.choices:
         options.only("choice columns", "choices", *own)
-        entries = _choices(sheet, sheet.select(options.choices), options)
+        entries = _choices(sheet, options)
     elif options.ordering is not None:
         options.only("a column of orderings", "ordering", *own)
-        entries = orderings(sheet, sheet.find(options.ordering))
+        entries = orderings(sheet, sheet.find(options.ordering), blank=options.blank)
     elif options.winner is not None:
         options.only("votes", "winner", "loser", *own)
         entries = _votes(sheet, sheet.find(options.winner), sheet.find(options.loser))
     else:
         direction = ("rank",) if options.score is None else ("score", "lower_is_better")
-        options.only("a row for each dyad", "item", "dyad_features", *direction, *own)
-        return assemble(long(sheet, options), options)
-    if options.ranking is not None:
-        entries = _named(entries, sheet.find(options.ranking))
-    return assemble(entries, options)
+        more = "item", "dyad_features", "varying_context"
+        options.only("a row for each dyad", *more, *direction, *own)
+        return long(sheet, options)
+    return entries if options.ranking is None else _named(entries, sheet.find(options.ranking))
 
 
 def _named(entries: Entries, column: str) -> Entries:
@@ -61,12 +68,16 @@ def _named(entries: Entries, column: str) -> Entries:
 
 
 def _values(sheet: Sheet, column: str, options: Options) -> Floats:
-    if not options.blank:
-        return sheet.numbers(column)
-    codes, texts = sheet.texts(column)
-    blank = np.append(np.isin(texts, [as_text(value) for value in options.blank]), True)[codes]
-    cells = pd.Series(np.array([*texts, None], object)[codes], sheet.frame.index).mask(blank)
-    return replace(sheet, frame=cells.to_frame(column), as_written=lambda _: None).numbers(column)
+    codes = [as_text(code) for code in options.blank]
+    if sheet.frame[column].dtype.kind not in "biuf":
+        rows, texts = sheet.texts(column)
+        own = [None if text in codes else _ORDINAL.sub(r"\1", text) for text in texts]
+        cells = pd.DataFrame({column: np.array([*own, None], object)[rows]}, sheet.frame.index)
+        sheet = replace(sheet, frame=cells, as_written=lambda _: None)
+    values = sheet.numbers(column)
+    if not codes:
+        return values
+    return np.where(np.isin(values, parse_numbers(codes, None, ".")[0]), np.nan, values)
 
 
 def _meaning(options: Options, are_scores: bool) -> str:
@@ -96,10 +107,12 @@ def long(sheet: Sheet, options: Options) -> Entries:
 
 def _by_item(sheet: Sheet, pattern: str) -> dict[str, str]:
     """Return each item's column, for a name or pattern in which {} stands for the item."""
-    if "{}" not in str(pattern):
-        return {column: column for column in sheet.select([pattern])}
-    before, _, after = pattern.partition("{}")
-    columns = sheet.select([f"{before}*{after}"])
+    before, marked, after = str(pattern).partition("{}")
+    columns = sheet.spare([f"{before}*{after}" if marked else pattern])
+    if len(columns) > 1:
+        columns = [column for column in columns if not _NO_ITEM.fullmatch(column)]
+    if not marked:
+        return {column: column for column in columns}
     return {column[len(before) : len(column) - len(after)].strip(): column for column in columns}
 
 
@@ -168,8 +181,17 @@ def _cells(sheet: Sheet, columns: list[str], blank: set[str]) -> tuple[Ints, Int
     return filled // len(columns), filled % len(columns), ids[filled]
 
 
-def _choices(sheet: Sheet, columns: list[str], options: Options) -> Entries:
-    blank = {"NA", "N/A", "n/a", "#N/A", "-", "?", *map(as_text, options.blank)}
+def _choices(sheet: Sheet, options: Options) -> Entries:
+    columns = []
+    for pattern in options.choices:
+        found = sheet.spare([pattern])
+        numbers = [re.findall(r"\d+", column) for column in found]
+        if all(len(own) == 1 for own in numbers):  # choice 10 comes after choice 2
+            found = [found[k] for k in np.argsort([float(own[0]) for own in numbers])]
+        columns += [column for column in found if column not in columns]
+    if not columns:
+        raise ValueError(f"{sheet.name}: no column is left for choices=")
+    blank = {"-", *NO_TEXT, *map(as_text, options.blank)}
     rows, positions, items = _cells(sheet, columns, blank)
     layout = f"choice columns, best first: {show_some(columns, 6)}"
     return Entries(sheet, layout, rows, items, positions + 1.0, gaps_unclear=True)
@@ -182,13 +204,16 @@ def _votes(sheet: Sheet, winner: str, loser: str) -> Entries:
     return Entries(sheet, f"votes: {winner!r} beats {loser!r}", rows, items, positions + 1.0)
 
 
-def orderings(sheet: Sheet, column: str, split: Callable[[str], Any] | None = None) -> Entries:
+def orderings(
+    sheet: Sheet, column: str, split: Callable[[str], Any] | None = None, blank: Any = ()
+) -> Entries:
     """Read orderings; `split` returns a text's tie groups, or raises a ValueError."""
     codes, texts = sheet.texts(column)
+    blank = {*NO_NUMBER, *(as_text(code).lower() for code in blank)}
     split, names, ranks, lengths = split or _splitter(texts), [], [], []
     for number, text in enumerate(texts):
         try:
-            groups = [] if text.lower() in NO_NUMBER else split(text)
+            groups = [] if text.lower() in blank else split(text)
         except ValueError as error:
             raise ValueError(
                 f"{sheet.place(np.argmax(codes == number), column)}: {error}"
@@ -205,12 +230,17 @@ def orderings(sheet: Sheet, column: str, split: Callable[[str], Any] | None = No
 
 def _splitter(texts: list[str]) -> Callable[[str], list[list[str]]]:
     """Return the parser of a column that uses > and =, or else lists items with one mark."""
-    marks = (mark for mark in ("[>≻=~]", ";", "[|]", ",") if any(re.search(mark, t) for t in texts))
-    spaced = all(re.fullmatch(r"[\d\s]*", text) for text in texts)
-    mark = next(marks, r"\s+" if spaced else ">").replace("=~", "")
+    marks = ("-*>|[≻→]", ";", "[|]", ",")
+    used = [mark for mark in marks if any(re.search(mark, text) for text in texts)]
+    if not used and not any(re.search("[=~]", text) for text in texts):
+        used = [r"\s+"] if all(re.fullmatch(r"(\d+|\w)?(\s+(\d+|\w))*", t) for t in texts) else []
+    mark = used[0] if used else ">"
 
     def split(text: str) -> list[list[str]]:
-        groups = [[name.strip() for name in re.split("[=~]", own)] for own in re.split(mark, text)]
+        listed = re.fullmatch(r"\[(.*)\]", text)
+        parts = re.split(mark, listed[1] if listed else text.removesuffix(";"))
+        marks = " '\"" if listed else None
+        groups = [[name.strip(marks) for name in re.split("[=~]", own)] for own in parts]
         if "<" in text or not all(all(group) for group in groups):
             raise ValueError(f"{text!r} is no ordering; write it best first, as in A>B=C")
         return groups

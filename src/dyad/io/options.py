@@ -6,7 +6,7 @@ from typing import Any
 from dyad.rankings._data import is_below
 
 LAYOUT = ("rank", "score", "ranks", "scores", "choices", "ordering", "winner")
-_SINGLE = ("ranking", "item", "context", "rank", "score", "ordering", "winner", "loser", "weight")
+_SINGLE = ("item", "context", "rank", "score", "ordering", "winner", "loser", "weight")
 _PLURAL = ("ranks", "scores", "choices", "context_features", "item_features", "dyad_features")
 
 
@@ -17,7 +17,7 @@ class Options:
     contexts: Any = None
     items: Any = None
     format: str | None = None
-    ranking: str | None = None
+    ranking: Any = None
     item: str | None = None
     context: str | None = None
     rank: str | None = None
@@ -28,6 +28,7 @@ class Options:
     ordering: str | None = None
     winner: str | None = None
     loser: str | None = None
+    varying_context: bool = False
     weight: str | None = None
     lower_is_better: bool = False
     unranked: str | None = None
@@ -51,6 +52,9 @@ class Options:
             object.__setattr__(
                 self, name, (value,) if alone else () if value is None else (*value,)
             )
+        if isinstance(self.ranking, list | tuple):
+            several = tuple(self.ranking) if len(self.ranking) > 1 else None
+            object.__setattr__(self, "ranking", several or next(iter(self.ranking), None))
         is_below(self.unranked)
         for name, choices in ("missing", ("refuse", "impute")), ("decimal", (".", ",")):
             if (value := getattr(self, name)) not in (None, *choices):
@@ -59,6 +63,10 @@ class Options:
             raise ValueError(f"sep must be one plain character, not {self.sep!r}")
         if len(given := [name for name in LAYOUT if name in self.given()]) > 1:
             raise ValueError(f"{given[0]}= and {given[1]}= are two layouts; pass one of them")
+
+    def of_file(self) -> "Options":
+        """Return only the options that say how text is written."""
+        return Options(sep=self.sep, decimal=self.decimal, encoding=self.encoding)
 
     def given(self) -> set[str]:
         """Return the names of the options that are set."""
@@ -77,5 +85,6 @@ class Options:
     def named_columns(self) -> list[str]:
         """Return the columns that the main table must have."""
         names = [getattr(self, name) for name in _SINGLE]
+        names += self.ranking if isinstance(self.ranking, tuple) else [self.ranking]
         names += [*self.ranks, *self.scores, *self.choices]
         return [str(name) for name in names if name is not None and not {"*", "{"} & set(str(name))]

@@ -136,8 +136,7 @@ def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, 
     while sheet is not None:
         following = next(source, None)
         if long and following is not None:
-            column = sheet.find(options.ranking)
-            ids = sheet.ids(column).codes
+            ids = _rankings_of(sheet, options)[0].codes
             # The last ranking may go on in the next piece, so it moves there.
             cut = len(ids) - int(np.argmax(np.append(ids[::-1] != ids[-1], True)))
             sheet, following = (
@@ -145,15 +144,21 @@ def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, 
                 sheet.part(slice(cut, None)).joined(following),
             )
         if len(sheet) and options.ranking is not None:
-            seen = _refuse_scattered(sheet, sheet.find(options.ranking), seen)
+            seen = _refuse_scattered(sheet, *_rankings_of(sheet, options), seen)
         if len(sheet):
             yield sheet, options
         sheet = following
 
 
-def _refuse_scattered(sheet: Sheet, column: str, seen: Any) -> Any:
+def _rankings_of(sheet: Sheet, options: Options) -> tuple[pd.Categorical, str]:
+    """Return each row's ranking, and the name of its column."""
+    own, several = replace(sheet), isinstance(options.ranking, tuple)
+    column = own.combined(options.ranking) if several else own.find(options.ranking)
+    return own.ids(column), column
+
+
+def _refuse_scattered(sheet: Sheet, ids: pd.Categorical, column: str, seen: Any) -> Any:
     """Refuse an id that an earlier piece had, and return the sorted hashes of all so far."""
-    ids = sheet.ids(column)
     hashes = pd.util.hash_array(np.asarray(ids.categories), categorize=False)
     if len(seen):
         again = seen[np.minimum(np.searchsorted(seen, hashes), len(seen) - 1)] == hashes

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dyad.io.arff import with_declared_items
-from dyad.io.entries import Reading, assemble
+from dyad.io.entries import Reading, assemble, with_declared_items
 from dyad.io.layouts import orderings
 from dyad.io.options import Options
 from dyad.io.sheet import Sheet

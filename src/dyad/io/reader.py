@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad.io.arff import read_mulan, read_xarff
+from dyad._warnings import warn
 from dyad.io.aslib import read_aslib
 from dyad.io.dyralib import read_dyralib
 from dyad.io.entries import Reading
@@ -20,7 +20,10 @@ from dyad.io.preflib import read_preflib
 from dyad.io.svmlight import read_svmlight
 from dyad.io.tables import PARQUET, WORKBOOKS, as_path, open_table
 from dyad.io.text import opened, plain_name
+from dyad.io.weka import read_mulan, read_xarff
 from dyad.rankings import Rankings
+from dyad.rankings._data import Data
+from dyad.rankings._files import is_shard_folder
 from dyad.rankings._tables import show_some
 from dyad.storage.archive import is_archive
 
@@ -62,9 +65,10 @@ def read(
     items: Any = None,
     *,
     format: str | None = None,
-    ranking: str | None = None,
+    ranking: Columns = None,
     item: str | None = None,
     context: str | None = None,
+    varying_context: bool = False,
     rank: str | None = None,
     score: str | None = None,
     ranks: Columns = None,
@@ -98,12 +102,14 @@ def read(
     path : path or DataFrame
     contexts, items : path or DataFrame, optional
         Tables of features. The ids are in the column called as in the main table, or else in
-        the first column; a data frame may have them in its index.
+        the first column; a data frame may have them in its index. ``"book.xlsx#People"`` names
+        a sheet.
     format : str, optional
         "table", "kebi", "xarff", "preflib", "aslib", "mulan", "svmlight", "dyralib" or
         "rankings". By default the name and the first lines tell.
     ranking, item, rank, score : column names
-        For a row for each dyad. In the other layouts, `ranking` names each row's id.
+        For a row for each dyad. In the other layouts, `ranking` names each row's id. It may
+        list several columns, such as a person and a task.
     ranks, scores : column names
         For a column for each item. In a pattern such as ``"rank_{}"``, ``{}`` is the item.
     choices : column names
@@ -112,7 +118,9 @@ def read(
         Strings such as ``A>B=C``.
     winner, loser : column names
     context : column name
-        The context's id, if a context has several rankings or varies within one.
+        The context's id, if a context has several rankings.
+    varying_context : bool
+        Whether one ranking may compare dyads of different contexts.
     weight : column name
     lower_is_better : bool
         For scores.
@@ -146,13 +154,35 @@ def read_source(source: Any, options: Options) -> Reading:
     if options.format is not None and options.format not in FORMATS:
         raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {options.format!r}")
     if isinstance(source, pd.DataFrame):
-        return _read_table(source, options)
-    path = as_path(source, "path")
-    return FORMATS[options.format or detect(path)](path, options)
+        reading = _read_table(source, options)
+    else:
+        path = as_path(source, "path")
+        reading = FORMATS[options.format or detect(path)](path, options)
+    _warn_about_items(reading.data, options)
+    return reading
+
+
+def _warn_about_items(data: Data, options: Options) -> None:
+    if (names := data.item_names) is None:
+        return
+    absent = np.bincount(data.lists.items, minlength=len(names)) == 0
+    if data.lists.open_tail and options.items is not None and absent.any():
+        warn(
+            f"no ranking names {show_some(names[absent])}, so with unranked='below' they lose "
+            "every time; if they were not on offer, take them out of the item table",
+            UserWarning,
+        )
+    if names.inferred_type == "string" and (alike := names.str.lower().duplicated(False)).any():
+        warn(
+            f"items that differ only in letter case stay apart: {show_some(names[alike])}",
+            UserWarning,
+        )
 
 
 def detect(path: Path) -> str:
     """Return a path's format, from its name or its first lines."""
+    if is_shard_folder(path):
+        raise ValueError(f"{path} is a folder of shards, which only fit takes; name one shard")
     if path.is_dir():
         if not (path / "algorithm_runs.arff").exists():
             raise ValueError(
@@ -180,6 +210,8 @@ def describe(source: Any, reading: Reading) -> str:
     """Return how a source was read, for a person to check."""
     data, name = reading.data, "the data frame" if isinstance(source, pd.DataFrame) else source
     lists, notes = data.lists, list(reading.notes)
+    if data.item_names is not None:
+        notes.append(f"items: {show_some(data.item_names, 8)}")
     sides = {"context": data.contexts, "item": data.items, "dyad": data.dyad_table}
     for (kind, table), encoding in zip(sides.items(), vars(data.encodings).values(), strict=True):
         if encoding is not None:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad.io.cells import as_ids, parse_numbers
+from dyad.io.cells import NO_TEXT, as_ids, parse_numbers
 from dyad.rankings._tables import as_text, show_some
 from dyadcore.lists import Floats, Ints
 
+UNNAMED = "(column "
 _MOST_LEVELS = 1000
 
 
@@ -108,7 +109,21 @@ class Sheet:
                     f"{show_some(self.columns, 20)}"
                 )
             found += own
+        if twice := [column for column in found if column.endswith(" ")]:
+            raise ValueError(f"{self.name} has two columns {twice[0].strip()!r}")
         return list(dict.fromkeys(found))
+
+    def spare(self, patterns: Iterable[Any]) -> list[str]:
+        """Return what `select` does, but a wildcard passes over unnamed and used columns."""
+        return list(
+            dict.fromkeys(
+                column
+                for pattern in patterns
+                for column in self.select([pattern])
+                if "*" not in str(pattern)
+                or not (column in self.used or column.startswith(UNNAMED))
+            )
+        )
 
     def find(self, name: Any) -> str:
         """Return the one column with a name."""
@@ -125,6 +140,16 @@ class Sheet:
         except TypeError:
             raise ValueError(f"{self.name}, column {column!r}: its cells hold lists") from None
         return codes, [as_text(value).strip() for value in np.asarray(found, object).tolist()]
+
+    def combined(self, columns: Iterable[Any]) -> str:
+        """Add a column whose ids join those of several, and return its name."""
+        found = self.select(columns)
+        first, *rest = (pd.Series(self.ids(column).rename_categories(as_text)) for column in found)
+        ids = first.astype(str).str.cat([own.astype(str) for own in rest], sep=" / ")
+        name, written = " / ".join(found), self.as_written
+        self.frame = self.frame.assign(**{name: ids.to_numpy()})
+        self.as_written = lambda column: None if column == name else written(column)
+        return name
 
     def ids(self, column: str) -> pd.Categorical:
         """Return a column of ids, none of them blank."""
@@ -166,7 +191,7 @@ class Sheet:
         if not declared and (numbers := self._numbers(column, or_text=True)) is not None:
             return numbers
         codes, texts = self.texts(column)
-        levels = as_ids(codes, ["" if text == "?" else text for text in texts])
+        levels = as_ids(codes, ["" if text in NO_TEXT else text for text in texts])
         if not declared and len(levels.categories) > _MOST_LEVELS:
             raise ValueError(
                 f"{self.name}, column {column!r} holds {len(levels.categories):,} different "
@@ -179,13 +204,13 @@ def frame_sheet(name: str, frame: pd.DataFrame, first_row: int = 1) -> Sheet:
     """Return the sheet of a data frame; an index with a name becomes a column."""
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    frame = frame.set_axis(header(name, frame.columns), axis=1)
+    frame = frame.set_axis(header(frame.columns), axis=1)
     return Sheet(name, frame.set_axis(first_row + np.arange(len(frame))), "row")
 
 
-def header(name: str, cells: Iterable[Any]) -> list[str]:
+def header(cells: Iterable[Any]) -> list[str]:
     """Return the columns' names; one without a name is called by its number."""
-    names = pd.Index([str(cell).strip() or f"(column {j})" for j, cell in enumerate(cells, 1)])
-    if not names.is_unique:
-        raise ValueError(f"{name} has two columns {names[names.duplicated()][0]!r}")
-    return list(names)
+    names = pd.Index([str(cell).strip() or f"{UNNAMED}{j})" for j, cell in enumerate(cells, 1)])
+    # Spaces keep repeated names apart, and `select` refuses them, so an unused one does no harm.
+    repeated = enumerate(zip(names, names.duplicated(keep=False), strict=True), 1)
+    return [name + " " * j * int(again) for j, (name, again) in repeated]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from dyad._extras import import_extra
+from dyad.io.arff import read_arff_features
 from dyad.io.delimited import read_delimited
 from dyad.io.options import Options
 from dyad.io.sheet import Sheet, folded, frame_sheet
@@ -21,6 +23,7 @@ from dyadcore.memory import require_memory
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
+_WITH_SHEET = re.compile(rf"(.+(?:{'|'.join(map(re.escape, WORKBOOKS))}))#([^/\\]+)", re.IGNORECASE)
 
 
 def open_table(source: Any, what: str, options: Options) -> Sheet:
@@ -29,11 +32,15 @@ def open_table(source: Any, what: str, options: Options) -> Sheet:
         return source
     if isinstance(source, pd.DataFrame):
         return frame_sheet(what, source)
+    if isinstance(source, str | Path) and (found := _WITH_SHEET.fullmatch(str(source))):
+        source, options = found[1], replace(options, sheet=found[2])
     path = as_path(source, what)
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, options)
     if options.sheet is not None:
         raise ValueError(f"sheet= does not apply to {path}, which is no workbook")
+    if path.suffix.lower() == ".arff":
+        return read_arff_features(path, options)
     if path.suffix.lower() in PARQUET:
         with parquet_file(path) as file:
             cells = file.metadata.num_rows * file.metadata.num_columns
@@ -82,8 +89,8 @@ def _read_workbook(path: Path, options: Options) -> Sheet:
             found = [page for page in map(book.get_sheet_by_name, wanted) if page.height]
             if len(found) != 1:
                 raise ValueError(
-                    f"{path} has the sheets {show_some(names, 12)}; pass sheet= to name one that "
-                    "holds the table"
+                    f"{path} has the sheets {show_some(names, 12)}; pass sheet= to name the "
+                    f"one that holds the table or, for a table of features, write {path.name}#SHEET"
                 )
             name, rows = f"{path}, sheet {found[0].name!r}", found[0].to_python(False)
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
@@ -91,7 +98,7 @@ def _read_workbook(path: Path, options: Options) -> Sheet:
     text = io.StringIO()
     cells = ([" ".join(as_text(cell).splitlines()) for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(cells)
-    own = replace(options, sep=",", decimal=None)
+    own = replace(options, sep=",", decimal=".")
     sheet = read_delimited(name, text.getvalue().encode(), own)
     sheet.unit, sheet.decimal = "row", options.decimal
     return sheet

@@ -33,6 +33,7 @@ from dyadcore.parallel import count_threads, slices
 
 _CELLS = 1 << 22  # utilities held at a time by methods that do not return them all
 
+COUNT = Interval(Integral, 1, None, closed="left")
 N_JOBS = [Integral, None]
 VERBOSE = ["verbose", StrOptions({"auto"})]
 THRESHOLD = [Interval(Real, 0, 1, closed="right")]
@@ -251,10 +252,11 @@ class Ranker(Saved, ABC):
         X, items
             As in `decision_function`.
         k : int
-        exclude : n lists, Rankings, or a sparse (n, K) matrix, optional
-            The items to leave out for each context. A list holds indices, as this method
-            returns them, or names that are text. `Rankings` exclude what they list. A context
-            that is left with fewer than k items ends in the index −1 and the utility −inf.
+        exclude : n lists, Rankings, or a sparse or boolean (n, K) matrix, optional
+            The items to leave out for each context. As in `items`, numbers are positions unless
+            the items' ids are numbers too; an id that is no candidate is passed over. `Rankings`
+            exclude what they list. A context that is left with fewer than k items ends in the
+            index −1 and the utility −inf.
         """
         check_is_fitted(self)
         items, matrix = list(items) if isinstance(items, Iterator) else items, None
@@ -356,7 +358,7 @@ class PLRanker(Ranker):
         """Return each context's distribution over rankings; the arguments are as in `predict`."""
         items = list(items) if isinstance(items, Iterator) else items
         utilities, ties = self.decision_function(X, items), "efron" if self._efron else "breslow"
-        return Distribution(utilities, ties, self._describe_items(X, items)[1])
+        return Distribution(utilities, ties=ties, item_names=self._describe_items(X, items)[1])
 
     def predict_multilabel(self, X: Any = None) -> tuple[Ints, Flags]:
         """Return the labels' ranks, and which of them are relevant (section 8.3).

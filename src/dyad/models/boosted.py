@@ -1,7 +1,7 @@
 """Gradient-boosted trees under the Plackett-Luce likelihood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -11,7 +11,8 @@ from sklearn.utils._param_validation import Interval
 
 from dyad._extras import import_extra
 from dyad._progress import Progress
-from dyad.models.base import N_JOBS, TIES, VERBOSE, PLRanker, check_labels
+from dyad._warnings import IdentifiabilityWarning, warn
+from dyad.models.base import COUNT, N_JOBS, TIES, VERBOSE, PLRanker, check_labels
 from dyad.models.inputs import Schema, by_label
 from dyad.optimize.stochastic import diverged, has_blown_up, hold_out
 from dyad.rankings._dyads import Dyads
@@ -23,7 +24,6 @@ from dyadcore.trees import Trees
 
 _MOST_OUTPUTS = 32  # up to this many labels, each gets trees of its own
 _CELLS = 1 << 22
-_WHOLE = Interval(Integral, 1, None, closed="left")
 _SHARE = Interval(Real, 0, 1, closed="right")
 
 
@@ -41,7 +41,8 @@ class BoostedPL(PLRanker):
 
     The trees see context, dyad and item features, so the model ranks new items. Up to 32 plain
     labels get trees of their own; beyond that, or beside dyad features, a label is described by
-    its mean position. Fitting needs the extra ``[boost]``; predicting does not.
+    its mean position and its index. Only the ratios of the rankings' weights count. Fitting needs
+    the extra ``[boost]``; predicting does not.
 
     Parameters
     ----------
@@ -76,15 +77,15 @@ class BoostedPL(PLRanker):
 
     _uses = frozenset({"contexts", "items", "labels", "dyads"})
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "max_iter": [_WHOLE],
+        "max_iter": [COUNT],
         "learning_rate": [_SHARE],
         "max_leaf_nodes": [Interval(Integral, 2, 131072, closed="both")],
-        "min_samples_leaf": [_WHOLE],
+        "min_samples_leaf": [COUNT],
         "max_features": [_SHARE],
         "alpha": [Interval(Real, 0, None, closed="left")],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "n_iter_no_change": [_WHOLE],
+        "n_iter_no_change": [COUNT],
         "ties": TIES,
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,
@@ -126,6 +127,10 @@ class BoostedPL(PLRanker):
         rng = check_random_state(self.random_state)
         dyads = dyads.take(np.flatnonzero(dyads.lists.evidence()))
         lists, n_outputs = dyads.lists, 1
+        check_labels(lists, schema)
+        if lists.weights is not None:  # LightGBM's limits and its float32 suit weights near 1
+            lists = replace(lists, weights=lists.weights / lists.weights.mean())
+            dyads = replace(dyads, lists=lists)
         codes: Floats = np.empty(0)
         plain = schema.n_contexts and not lists.varying and not schema.n_dyad_features
         if schema.uses_labels and plain and schema.n_items <= _MOST_OUTPUTS:
@@ -157,11 +162,17 @@ class BoostedPL(PLRanker):
         boosters, losses = zip(
             *self._boost(part(dyads), None, n_outputs, seed, rounds), strict=True
         )
-        self._trees, self._values = _parsed(boosters[-1].model_to_string(), n_outputs)
+        trees, values = _parsed(boosters[-1].model_to_string(), n_outputs)
+        if not len(trees.features):
+            warn(
+                "no tree could split the data, so the features have no effect; lower "
+                f"min_samples_leaf (now {self.min_samples_leaf}), or use BilinPL",
+                IdentifiabilityWarning,
+            )
+        self._trees, self._values = trees, values
         self._codes, self._n_outputs = codes, n_outputs
         self.n_iter_ = len(self._trees.roots) // n_outputs
         self.loss_curve_, self.validation_loss_curve_ = list(losses), searched
-        check_labels(lists, schema)
 
     def _boost(
         self, train: _Part, held: _Part | None, n_outputs: int, seed: int, rounds: int
@@ -250,19 +261,20 @@ class BoostedPL(PLRanker):
 
 
 def _width(schema: Schema) -> int:
-    items = schema.uses_labels if schema.items is None else schema.items.values.shape[1]
+    items = 2 * schema.uses_labels if schema.items is None else schema.items.values.shape[1]
     return schema.n_contexts + schema.n_dyad_features + items
 
 
 def _rows(dyads: Dyads, codes: Floats) -> Floats:
-    """Return [x, z, y] for each entry; y is a label's code, if labels have codes."""
+    """Return [x, z, y] for each entry; if labels have codes, y is the code and the label."""
     chunk = dyads.lists.chunk()
     parts = [dyads.contexts[chunk.entry_contexts()]]
     parts += [] if chunk.features is None else [chunk.features]
     if dyads.table is not None:
         parts.append(dyads.table[chunk.items])
     elif len(codes):
-        parts.append(by_label(codes[None], dyads.items[chunk.items].astype(int)).T)
+        labels = dyads.items[chunk.items].astype(int)
+        parts += [by_label(codes[None], labels).T, labels[:, None]]
     return np.hstack(parts, dtype=np.float64)
 
 

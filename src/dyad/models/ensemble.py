@@ -118,6 +118,7 @@ class EnsemblePL(PLRanker):
         rng = check_random_state(self.random_state)
         dyads = dyads.take(np.flatnonzero(dyads.lists.evidence()))
         members, lists = self._members(dyads, schema, rng), dyads.lists
+        check_labels(lists, schema)
         # Rankings that share a context stay together, or a member could pass by memory.
         groups = np.arange(len(lists))
         if lists.context is not None and not lists.varying and np.ptp(lists.context):
@@ -138,7 +139,7 @@ class EnsemblePL(PLRanker):
                 return member
 
             with warnings.catch_warnings():
-                # A fold may lack a label; what the whole data lack is said once, below.
+                # A fold may lack a label; what the whole data lack was said once, above.
                 warnings.simplefilter("ignore", IdentifiabilityWarning)
                 for number in range(n_folds):
                     rows = np.flatnonzero(fold != number)
@@ -150,9 +151,10 @@ class EnsemblePL(PLRanker):
                 weights = np.full(len(members), 1 / len(members))
                 if held:
                     weights = self._stack(concatenate(held).chunk(), np.hstack(utilities), weights)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "the(se)? labels", IdentifiabilityWarning)
                 members = [fitted(m, dyads) for m, w in zip(members, weights, strict=True) if w]
         self.estimators_, self.weights_ = members, weights[weights > 0]
-        check_labels(lists, schema)
 
     def _stack(self, lists: Lists, utilities: Floats, even: Floats) -> Any:
         """Return the weights of the rows of `utilities`; one that hardly matters is 0."""

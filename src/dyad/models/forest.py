@@ -1,7 +1,7 @@
 """Instance-based Plackett-Luce label ranking, with neighbourhoods from a forest."""
 
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from dyad._progress import Progress
-from dyad.models.base import N_JOBS, TIES, VERBOSE, PLRanker, check_labels
+from dyad.models.base import COUNT, N_JOBS, TIES, VERBOSE, PLRanker, check_labels
 from dyad.models.inputs import Schema, by_label
 from dyad.optimize.scaling import Moments
 from dyad.rankings._dyads import Dyads
@@ -19,12 +19,12 @@ from dyadcore.likelihood import fit_neighbourhoods
 from dyadcore.lists import Floats, Ints, Lists, offsets_from
 from dyadcore.memory import require_memory
 from dyadcore.pairs import as_pairs
-from dyadcore.parallel import slices
+from dyadcore.parallel import interruptible, slices
 from dyadcore.trees import Trees
 
 _LEAF_SIZES = (1, 2, 4, 8, 16, 32, 64)
 _TRIAL_TREES, _MOST_TRIAL_ROWS = 24, 4000
-_GROWING_WORK = 2e7  # cells split between returns to Python, so that Ctrl-C is prompt
+_GROWING_WORK = 2e7  # cells split in one batch of trees
 _QUERIES = 1024
 
 
@@ -67,11 +67,11 @@ class ForestPL(PLRanker):
 
     _uses = frozenset({"contexts", "labels"})
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        "n_estimators": [COUNT],
         "splitter": [StrOptions({"random", "best"})],
-        "min_samples_leaf": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
+        "min_samples_leaf": [COUNT, StrOptions({"auto"})],
         "max_features": [
-            Interval(Integral, 1, None, closed="left"),
+            COUNT,
             Interval(RealNotInt, 0, 1, closed="right"),
             StrOptions({"sqrt"}),
         ],
@@ -117,6 +117,7 @@ class ForestPL(PLRanker):
             "use fewer trees, or BoostedPL or PLNet",
         )
         lists = replace(dyads.lists, context=None).take(rows).chunk()
+        check_labels(lists, schema)
         weights = lists.evidence() / lists.evidence().mean()
         moments = Moments.of(contexts, weights, self._n_threads)
         points, targets = _rounded(moments, contexts), _positions(lists)
@@ -129,7 +130,9 @@ class ForestPL(PLRanker):
         forest = self._forest(size, random_state=rng.randint(2**31 - 1), warm_start=True)
         with Progress(schema.model, self.verbose, unit="trees", total=self.n_estimators) as bar:
             for batch in gen_batches(self.n_estimators, step):
-                forest.set_params(n_estimators=batch.stop).fit(points, targets, weights)
+                interruptible(
+                    forest.set_params(n_estimators=batch.stop).fit, points, targets, weights
+                )
                 for tree in forest.estimators_[batch]:
                     parts.append(_flattened(tree.tree_))
                     gains += tree.feature_importances_
@@ -142,7 +145,6 @@ class ForestPL(PLRanker):
         self._starts = offsets_from(np.bincount(leaves, minlength=trees.n_leaves))
         self._trees, self._moments, self._lists = trees, moments, replace(lists, weights=weights)
         self.min_samples_leaf_, self.feature_importances_ = size, gains / (gains.sum() or 1)
-        check_labels(lists, schema)
 
     def _forest(self, leaf_size: int, **options: Any) -> Any:
         return (ExtraTreesRegressor if self.splitter == "random" else RandomForestRegressor)(
@@ -161,7 +163,7 @@ class ForestPL(PLRanker):
         best, least = 1, np.inf
         for size in _LEAF_SIZES:
             forest = self._forest(size, n_estimators=_TRIAL_TREES, bootstrap=True)
-            forest.set_params(random_state=seed).fit(points, targets)
+            interruptible(forest.set_params(random_state=seed).fit, points, targets)
             count, squares, total = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros_like(targets)
             for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
                 out = np.bincount(drawn, minlength=len(rows)) == 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,12 @@ def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | No
         if y is not None:
             raise ValueError("X already holds the rankings, so y must be left out")
         return X._data.recoded(encodings).reweighted(sample_weight)
+    first = X[0] if isinstance(X, list | tuple) and X else None
+    if y is None and (isinstance(X, str | PathLike) or isinstance(first, Rankings | PathLike)):
+        raise ValueError(
+            "files and shards go only into the fit of a linear model or PLNet; here, pass one "
+            "Rankings, from dyad.read or Rankings.load"
+        )
     if y is None:
         raise ValueError(
             f"{model} requires y to be passed, but the target y is None; pass features and "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from dyad._progress import Progress
 from dyad._warnings import IdentifiabilityWarning, warn
-from dyad.models.base import N_JOBS, THRESHOLD, TIES, VERBOSE
+from dyad.models.base import COUNT, N_JOBS, THRESHOLD, TIES, VERBOSE
 from dyad.models.inputs import Schema, by_label
 from dyad.models.online import OnlineRanker
 from dyad.models.reports import Reports, Stream
@@ -47,7 +47,7 @@ class LinearRanker(Reports, ShardedRanker, OnlineRanker):
         "fit_intercept": ["boolean"],
         "scale": ["boolean"],
         "tol": [Interval(Real, 0, None, closed="left"), None],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "max_iter": [COUNT],
         "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
         "selective": ["boolean"],
         "threshold": THRESHOLD,

@@ -2,15 +2,14 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
 from dyad.metrics import _weighted_mean
-from dyad.models.base import N_JOBS, Ranker, check_labels
+from dyad.models.base import COUNT, N_JOBS, Ranker, check_labels
 from dyad.models.inputs import Schema, by_label
 from dyad.optimize.scaling import Moments
 from dyad.rankings._dyads import Dyads
@@ -30,7 +29,7 @@ class NeighbourRanker(Ranker):
 
     _uses = frozenset({"contexts", "labels"})
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
+        "n_neighbors": [COUNT, StrOptions({"auto"})],
         "weights": [StrOptions({"uniform", "distance"})],
         "scale": ["boolean"],
         "n_jobs": N_JOBS,
@@ -54,6 +53,7 @@ class NeighbourRanker(Ranker):
             )
         require_memory(5.0 * dyads.lists.n_entries, "storing the rankings", "use LinPL or PLNet")
         lists = replace(dyads.lists, context=None).take(rows).chunk()
+        check_labels(lists, schema)
         moments = Moments.of(contexts, lists.evidence(), self._n_threads)
         if not self.scale:
             moments = replace(moments, variance=np.ones_like(moments.variance))
@@ -64,7 +64,6 @@ class NeighbourRanker(Ranker):
             self._choose_size(lists, search, points) if auto else int(self.n_neighbors)
         )
         self._lists, self._moments, self._points, self._search = lists, moments, points, search
-        check_labels(lists, schema)
 
     def _is_sound(self) -> bool:
         return (

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._progress import Progress
 from dyad._warnings import warn
-from dyad.models.base import N_JOBS, TIES, VERBOSE
+from dyad.models.base import COUNT, N_JOBS, TIES, VERBOSE
 from dyad.models.inputs import Schema
 from dyad.models.online import OnlineRanker
 from dyad.models.sharded import ShardedRanker
@@ -84,16 +84,16 @@ class PLNet(ShardedRanker, OnlineRanker):
 
     _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "hidden_layer_sizes": ["array-like", Interval(Integral, 1, None, closed="left")],
+        "hidden_layer_sizes": ["array-like", COUNT],
         "activation": [StrOptions(set(ACTIVATIONS))],
         "solver": [StrOptions({"adam", "sbp", "lbfgs"})],
         "alpha": [Interval(Real, 0, None, closed="left")],
         "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
-        "batch_size": [Interval(Integral, 1, None, closed="left"), StrOptions({"auto"})],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "batch_size": [COUNT, StrOptions({"auto"})],
+        "max_iter": [COUNT],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
-        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
+        "n_iter_no_change": [COUNT],
         "tol": [Interval(Real, 0, None, closed="left")],
         "ties": TIES,
         "random_state": ["random_state"],

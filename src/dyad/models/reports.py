@@ -117,16 +117,16 @@ class Reports(PLRanker):
         return information, data, dyads
 
     def _covariance(
-        self, rankings: Any, robust: bool, cluster: Any, weights: str | None
+        self, rankings: Any, robust: bool, cluster: Any, weight_type: str | None
     ) -> tuple[Information, Floats, str]:
         """Return the information, θ's covariance, and the kind of errors in words."""
-        if weights not in (None, "frequency", "sampling"):
-            raise ValueError(f"weights must be 'frequency' or 'sampling', not {weights!r}")
+        if weight_type not in (None, "frequency", "sampling"):
+            raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
         information, data, dyads = self._evidence(rankings)
-        if weights is None and cluster is None and not information.whole_weights:
+        if weight_type is None and cluster is None and not information.whole_weights:
             raise ValueError(
-                "some weights are no whole numbers; pass weights='sampling' if they correct for "
-                "how people were sampled, or weights='frequency' if they count observations"
+                "some weights are no whole numbers; pass weight_type='sampling' if they correct "
+                "for how people were sampled, or weight_type='frequency' if they are counts"
             )
         inverse = information.inverse(self.alpha_)
         if cluster is not None:
@@ -136,7 +136,7 @@ class Reports(PLRanker):
             count: float = len(np.unique(codes[dyads.lists.evidence() > 0]))
             scatter = cluster_scatter(self._joint(dyads), self._theta, self._efron, codes)
             kind = f"clustered, {count:,} clusters"
-        elif weights == "sampling":
+        elif weight_type == "sampling":
             own, count = information.sampled_scatter, information.n_rankings
             scatter, kind = (
                 information.scatter if own is None else own,
@@ -157,7 +157,7 @@ class Reports(PLRanker):
         reference: Any = None,
         robust: bool = False,
         cluster: Any = None,
-        weights: str | None = None,
+        weight_type: str | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
         """Return the coefficients with their standard errors, intervals and p-values.
@@ -178,7 +178,7 @@ class Reports(PLRanker):
             Whether to use sandwich errors, which hold even if the model is wrong.
         cluster : (n,) ids or "context", optional
             Rankings with one id may depend on each other, as one person's answers do.
-        weights : {"frequency", "sampling"}, optional
+        weight_type : {"frequency", "sampling"}, optional
             What the rankings' weights are. Whole numbers count as frequencies by default.
         level : float
             The intervals' coverage.
@@ -191,7 +191,7 @@ class Reports(PLRanker):
             identified is NaN, and is named in a warning. ``attrs`` has the fit's statistics.
         """
         reach = _reach(level)
-        information, covariance, kind = self._covariance(rankings, robust, cluster, weights)
+        information, covariance, kind = self._covariance(rankings, robust, cluster, weight_type)
         names, preferred, references = self._coefficient_names(reference)
         own = contrasts(self._scaling, information.flat, preferred)
         coef = np.where(own.held, np.nan, own.matrix @ self._theta)
@@ -215,7 +215,7 @@ class Reports(PLRanker):
                 IdentifiabilityWarning,
             )
         table = table[~(own.held & preferred)]
-        table.attrs = self._statistics(information, weights) | {
+        table.attrs = self._statistics(information, weight_type) | {
             "errors": kind,
             "references": references,
             "not_identified": list(names[aliased]),
@@ -256,9 +256,11 @@ class Reports(PLRanker):
         ]
         return pd.Index(names), preferred, shown
 
-    def _statistics(self, information: Information, weights: str | None = None) -> dict[str, Any]:
+    def _statistics(
+        self, information: Information, weight_type: str | None = None
+    ) -> dict[str, Any]:
         df = information.degrees_of_freedom(self.alpha_)
-        counted = weights == "frequency" or (weights is None and information.whole_weights)
+        counted = weight_type == "frequency" or (weight_type is None and information.whole_weights)
         # Under sampling weights there is no likelihood to compare.
         deviance = 2 * information.nll if counted else np.nan
         return {
@@ -289,7 +291,7 @@ class Reports(PLRanker):
         rankings: Any = None,
         robust: bool = False,
         cluster: Any = None,
-        weights: str | None = None,
+        weight_type: str | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
         """Return each item's mean probability of coming first, with an interval.
@@ -305,7 +307,7 @@ class Reports(PLRanker):
             then has the change from their shares too; an item that one side lacks has share 0.
         sample_weight : (n,) array, optional
             Multiplies the weights of `Rankings`.
-        rankings, robust, cluster, weights, level
+        rankings, robust, cluster, weight_type, level
             As in `summary`. The intervals are by the delta method, and take X as given.
 
         Returns
@@ -315,11 +317,16 @@ class Reports(PLRanker):
             change_low and change_high.
         """
         reach = _reach(level)
-        information, covariance, _ = self._covariance(rankings, robust, cluster, weights)
+        information, covariance, _ = self._covariance(rankings, robust, cluster, weight_type)
         X = rankings if X is None and isinstance(rankings, Rankings) else X
         after = self._shares(X, items, sample_weight, information)
         if baseline is not None:
+            n_contexts = len(self._scenario(X, items)[0].lists)
             X, items = (baseline, None) if self._schema.n_dyad_features else (X, baseline)
+            if self._schema.n_dyad_features and len(X) != n_contexts:
+                raise ValueError(
+                    f"the baseline has {len(X):,} contexts, and needs the same {n_contexts:,}"
+                )
             before = self._shares(X, items, sample_weight, information)
             names = after.index.append(before.index.difference(after.index, sort=False))
             after, before = (own.reindex(names, fill_value=0.0) for own in (after, before))

@@ -1,6 +1,6 @@
 """Each context's best items, exactly, from tiles of utilities that stay in cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sized
 from functools import partial
 from itertools import chain
 from numbers import Integral
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from dyad.rankings import Rankings
 from dyad.rankings._data import locator
-from dyad.rankings._tables import check_indices, find_rows, match_ids, read_ids, read_sparse
+from dyad.rankings._tables import check_indices, match_ids, read_ids, read_sparse
 from dyadcore.kernels import heaps
 from dyadcore.lists import Floats, Ints, offsets_from
 from dyadcore.memory import require_memory
@@ -99,28 +99,34 @@ def read_excluded(exclude: Any, shape: tuple[int, int], names: Callable[[], Any]
         return None
     if sparse.issparse(exclude):
         matrix = read_sparse(exclude, "exclude").values != 0
+    elif getattr(exclude, "dtype", None) == np.dtype(bool) and exclude.ndim == 2:
+        matrix = sparse.csr_array(exclude)
     else:
-        if isinstance(exclude, Rankings):
-            lists, own = exclude._data.lists, exclude.item_names
-            offsets, ids = lists.offsets, lists.items
-            if own is not None and (known := names()) is not None:
-                ids = match_ids(pd.Index(known), own)[ids]
-                offsets, ids = offsets_from(ids >= 0)[offsets], ids[ids >= 0]
+        offsets, ids = _listed(exclude)
+        known = None if (own := names()) is None else pd.Index(own)
+        if known is not None and (ids.dtype.kind not in "iuf" or known.dtype.kind in "iuf"):
+            codes, found = pd.factorize(known)
+            ids = match_ids(found, pd.Index(ids))
+            offsets, ids, n_ids = offsets_from(ids >= 0)[offsets], ids[ids >= 0], len(found)
         else:
-            rows = list(exclude)
-            if any(isinstance(row, str) or not hasattr(row, "__len__") for row in rows):
-                raise ValueError("exclude must hold a list of items for each context")
-            offsets, ids = offsets_from(list(map(len, rows))), read_ids(chain.from_iterable(rows))
-            if ids.dtype.kind not in "iuf" and (known := names()) is not None:
-                ids = find_rows(pd.Index(known), ids, "the items")
-        place = locator(offsets, None)
-        ids, _ = check_indices(ids, shape[1], "item", lambda entry: f"exclude: {place(entry)}")
-        matrix = sparse.csr_array(
-            (np.ones(len(ids), bool), ids, offsets), shape=(len(offsets) - 1, shape[1])
-        )
+            codes, n_ids, place = slice(None), shape[1], locator(offsets, None)
+            ids = check_indices(ids, n_ids, "item", lambda entry: f"exclude: {place(entry)}")[0]
+        cells = np.ones(len(ids), bool), ids, offsets
+        matrix = sparse.csr_array(cells, shape=(len(offsets) - 1, n_ids))[:, codes]
     if matrix.shape != shape:
         raise ValueError(
             f"exclude covers {matrix.shape[0]} contexts and {matrix.shape[1]} items, but there "
             f"are {shape[0]} and {shape[1]}"
         )
     return matrix
+
+
+def _listed(exclude: Any) -> tuple[Ints, Any]:
+    """Return the offsets and the ids of each context's items."""
+    if isinstance(exclude, Rankings):
+        lists, names = exclude._data.lists, exclude.item_names
+        return lists.offsets, lists.items if names is None else np.asarray(names)[lists.items]
+    rows: list[Any] = list(exclude) if isinstance(exclude, Iterable) else [None]
+    if any(isinstance(row, str) or not isinstance(row, Sized) for row in rows):
+        raise ValueError("exclude must hold a list of items for each context")
+    return offsets_from(list(map(len, rows))), read_ids(chain.from_iterable(rows))

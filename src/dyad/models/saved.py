@@ -20,6 +20,7 @@ class Saved(BaseEstimator):
         from dyad.io.model_file import save  # it imports all the models
 
         check_is_fitted(self)
+        self._validate_params()
         save(self, path)
 
     def _is_state(self, name: str) -> bool:
@@ -29,6 +30,13 @@ class Saved(BaseEstimator):
 
     def _state(self) -> dict[str, Any]:
         return {name: value for name, value in sorted(vars(self).items()) if self._is_state(name)}
+
+    def _adopt(self, other: Self) -> None:
+        """Replace all that was learnt by what another estimator of this class has learnt."""
+        for name in [name for name in vars(self) if name == "_training" or self._is_state(name)]:
+            delattr(self, name)
+        for name, value in other._state().items():
+            setattr(self, name, value)
 
     def _restored(self, state: dict[str, Any]) -> Self:
         """Take on a state from a file; an empty one leaves the estimator unfitted."""

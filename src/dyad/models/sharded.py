@@ -63,11 +63,13 @@ class Pattern:
     schema: Schema
     digest: str
     varying: bool
+    uses: frozenset[str]
 
     @classmethod
     def of(cls, data: Data, model: str, uses: frozenset[str]) -> "Pattern":
         """Describe the first shard."""
-        return cls(Schema.of(data, model, uses), _files.items_digest(data), data.lists.varying)
+        schema = Schema.of(data, model, uses)
+        return cls(schema, _files.items_digest(data), data.lists.varying, uses)
 
     def aligned(self, name: str, data: Data, digest: str) -> Dyads:
         """Return a shard in the model's terms, with the one item table."""
@@ -78,6 +80,12 @@ class Pattern:
                     "its items differ in number, names, order or features; build all shards with "
                     "the same items= or item_names="
                 )
+            for kind, own, width in [
+                ("contexts", data.contexts, schema.n_contexts),
+                ("dyads", data.lists.features, schema.n_dyad_features),
+            ]:
+                if kind in self.uses and own is not None and not width:
+                    raise ValueError(f"its {kind} have features, and those of the first do not")
             items = np.arange(data.lists.n_items) if data.anonymous else schema.candidates(None)
             dyads = schema.align(data.recoded(schema.encodings), items=items)
             if dyads.lists.varying and not self.varying:
@@ -140,6 +148,7 @@ class ShardedRanker(PLRanker):
             for shard, data in zip(shards, opened, strict=True)
         ]
         self._fit_parts(LocalParts.of(*aligned), pattern.schema, checkpoint)
+        self._remember_contexts(opened[0].contexts)
         return self
 
     def _fit(self, dyads: Dyads, schema: Schema) -> None:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._progress import Progress
 from dyad.metrics import _average_precision
-from dyad.models.base import N_JOBS, THRESHOLD, VERBOSE
+from dyad.models.base import COUNT, N_JOBS, THRESHOLD, VERBOSE
 from dyad.models.retrieval import check_k, search
 from dyad.models.saved import Saved
 from dyad.optimize.comparisons import KINDS, FromClasses, FromList, read_classes
@@ -73,7 +73,7 @@ class SiDRa(Saved):
     _scale: float
     _rng: np.random.RandomState
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "max_steps": [Interval(Integral, 1, None, closed="left")],
+        "max_steps": [COUNT],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
         "alpha": [Interval(Real, 0, None, closed="left")],
         "kinds": ["array-like", StrOptions(set(KINDS))],

@@ -5,10 +5,12 @@ import time
 import zlib
 from collections.abc import Callable
 from itertools import count
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from dyad.optimize.parts import Census, Parts
 from dyad.rankings._dyads import Dyads
@@ -16,6 +18,7 @@ from dyad.storage import archive
 from dyad.storage.atomic import PathLike
 
 _PAUSE = 30  # times a write's duration, so that writing takes about 3% of a fit
+_CHECKED_ROWS = 4096
 _FREE_TO_CHANGE = ("max_iter", "n_jobs", "verbose")
 
 
@@ -45,7 +48,7 @@ class Checkpoint:
         if path is None:
             return cls()
         parameters = {
-            name: None if isinstance(value, np.random.RandomState) else value
+            name: _plain(value)
             for name, value in model.get_params().items()
             if name not in _FREE_TO_CHANGE
         }
@@ -80,6 +83,21 @@ class Checkpoint:
             Path(self._path).unlink(missing_ok=True)
 
 
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.random.RandomState):
+        return None
+    return float(value) if isinstance(value, Real) else value
+
+
 def _checksum(dyads: Dyads) -> int:
+    """Cover the rankings in full, and the tables by evenly spaced rows."""
     lists = dyads.lists
-    return sum(zlib.crc32(np.ascontiguousarray(own).data) for own in (lists.offsets, lists.items))
+    arrays: list[Any] = [lists.offsets, lists.items, lists.tied, lists.weights, lists.context]
+    for table in dyads.contexts, dyads.table, lists.features:
+        if table is not None:
+            rows: Any = table[:: 1 + table.shape[0] // _CHECKED_ROWS]
+            arrays += [rows.data, rows.indices] if issparse(rows) else [rows]
+    checksum = int(lists.open_tail)
+    for array in arrays:
+        checksum = checksum if array is None else zlib.crc32(array.ravel().data, checksum)
+    return checksum

@@ -31,7 +31,7 @@ def rank_marginals(marginals: Any, ax: Any = None, *, item_names: Any = None) ->
     return ax
 
 
-def weights(model: Any, ax: Any = None) -> Any:
+def coefficients(model: Any, ax: Any = None) -> Any:
     """Draw W of a `BilinPL`, `LinPL` or `SiDRa`, in the features' own units."""
     check_is_fitted(model)
     if np.ndim(getattr(model, "coef_", 0)) != 2:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dyad.rankings import _files, _frames, _matrices, _sequences
-from dyad.rankings._data import Data
+from dyad.rankings._data import Data, checked_again
 from dyad.storage.atomic import PathLike
 from dyadcore.lists import Floats, Ints
 
@@ -46,18 +46,24 @@ class Rankings:
     C-ordered float tables are kept without a copy, so do not change them afterwards.
     """
 
-    __slots__ = ("_data",)
-    _data: Data
+    __slots__ = ("_borrowed", "_held")
+    _held: Data
+    _borrowed: bool  # the indices may be arrays of the caller's
 
     def __init__(self) -> None:
         """Refuse direct construction."""
         raise TypeError("build Rankings with a constructor such as from_ranks or from_orderings")
 
     @classmethod
-    def _wrap(cls, data: Data) -> Rankings:
+    def _wrap(cls, data: Data, borrowed: bool = False) -> Rankings:
         rankings = object.__new__(cls)
-        rankings._data = data
+        rankings._held, rankings._borrowed = data, borrowed
         return rankings
+
+    @property
+    def _data(self) -> Data:
+        """The data, with indices that kernels can trust."""
+        return checked_again(self._held) if self._borrowed else self._held
 
     @classmethod
     def from_ranks(
@@ -256,8 +262,8 @@ class Rankings:
 
         `context_index` gives a row of `contexts` for each entry or for each ranking. `ranks`
         has one value for each entry, and equal ones are tied. Contiguous int64 offsets and
-        int32 or int64 indices are not copied. They are checked once and then trusted, so they
-        must not be changed afterwards.
+        int32 or int64 indices are not copied, and must not be changed afterwards. Each later call
+        checks their range again.
         """
         return cls._wrap(
             _sequences.from_csr(
@@ -272,7 +278,8 @@ class Rankings:
                 item_names=item_names,
                 weights=weights,
                 dyad_features=dyad_features,
-            )
+            ),
+            borrowed=True,
         )
 
     @classmethod
@@ -358,7 +365,7 @@ class Rankings:
         return _files.save_shards((self._data.take(slice(*cut)) for cut in cuts), folder)
 
     def __len__(self) -> int:
-        return len(self._data)
+        return len(self._held)
 
     def __getitem__(self, key: Any) -> Rankings:
         if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
@@ -367,7 +374,7 @@ class Rankings:
         if isinstance(key, slice):
             start, stop, step = key.indices(n)
             if step == 1:
-                return self._wrap(self._data.take(slice(start, max(start, stop))))
+                return self._wrap(self._held.take(slice(start, max(start, stop))), self._borrowed)
             key = np.arange(start, stop, step)
         index = np.atleast_1d(key)
         if index.dtype == bool and index.shape == (n,):
@@ -380,7 +387,7 @@ class Rankings:
             raise IndexError(f"select rankings by positions, a slice or a mask of length {n}")
         if (outside := (index < -n) | (index >= n)).any():
             raise IndexError(f"there is no ranking {index[outside][0]} among {n}")
-        return self._wrap(self._data.take(index.astype(np.int64) % max(n, 1)))
+        return self._wrap(self._held.take(index.astype(np.int64) % max(n, 1)), self._borrowed)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         raise TypeError(
@@ -392,7 +399,7 @@ class Rankings:
         parts = [f"{len(self)} rankings of {self.n_items} items", f"{self.n_entries} entries"]
         tables = {"context": self.contexts, "item": self.items, "dyad": self.dyad_features}
         parts += [f"{t.shape[1]} {side} features" for side, t in tables.items() if t is not None]
-        lists = self._data.lists
+        lists = self._held.lists
         flags = {
             "ties": lists.tied is not None,
             "top-k": lists.open_tail,
@@ -409,17 +416,17 @@ class Rankings:
     @property
     def n_items(self) -> int:
         """The number of items, ranked or not."""
-        return self._data.lists.n_items
+        return self._held.lists.n_items
 
     @property
     def n_entries(self) -> int:
         """The number of entries. A top-k list's unranked items count, in index order."""
-        return self._data.lists.n_entries
+        return self._held.lists.n_entries
 
     @property
     def offsets(self) -> Ints:
         """(n + 1,): ranking i holds the entries ``offsets[i]:offsets[i + 1]``."""
-        lists = self._data.lists
+        lists = self._held.lists
         return _frozen(
             np.arange(len(self) + 1) * self.n_items if lists.open_tail else lists.offsets
         )
@@ -433,39 +440,39 @@ class Rankings:
     @property
     def context_index(self) -> Ints:
         """(entries,): each entry's row in `contexts`."""
-        lists = self._data.lists
+        lists = self._held.lists
         rows = np.arange(len(self)) if lists.context is None else lists.context
         return _frozen(rows if lists.varying else np.repeat(rows, np.diff(self.offsets)))
 
     @property
     def contexts(self) -> Floats | None:
         """(rows, r) context features, or None."""
-        return None if self._data.contexts is None else _frozen(self._data.contexts.values)
+        return None if self._held.contexts is None else _frozen(self._held.contexts.values)
 
     @property
     def items(self) -> Floats | None:
         """(K, c) item features, or None."""
-        return None if self._data.items is None else _frozen(self._data.items.values)
+        return None if self._held.items is None else _frozen(self._held.items.values)
 
     @property
     def dyad_features(self) -> Floats | None:
         """(entries, d) dyad features, or None."""
-        return _frozen(self._data.lists.features)
+        return _frozen(self._held.lists.features)
 
     @property
     def weights(self) -> Floats | None:
         """(n,) weights, or None if all are 1."""
-        return _frozen(self._data.lists.weights)
+        return _frozen(self._held.lists.weights)
 
     @property
     def names(self) -> pd.Index | None:
         """The rankings' ids, or None."""
-        return self._data.names
+        return self._held.names
 
     @property
     def item_names(self) -> pd.Index | None:
         """The items' ids, or None."""
-        return self._data.item_names
+        return self._held.item_names
 
     def to_ranks(self) -> Floats:
         """Return the (n, K) rank matrix: 1 is best, ties share the best rank, NaN is unobserved."""

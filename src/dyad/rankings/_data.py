@@ -206,6 +206,13 @@ def refuse_repeats(data: Data) -> Data:
     return data
 
 
+def checked_again(data: Data) -> Data:
+    """Return the data, unless their indices have been changed to ones that are unsafe."""
+    if not data.lists.is_sound(None if data.contexts is None else len(data.contexts)):
+        raise ValueError("the arrays given to from_csr have been changed since; pass copies")
+    return refuse_repeats(data) if data.lists.open_tail else data
+
+
 def is_below(unranked: str | None, first_blank: str | None = None) -> bool:
     """Return whether blanks lose to all ranked items; refuse to guess if there is a blank."""
     if unranked is None and first_blank is not None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -71,7 +72,9 @@ def items_digest(data: Data) -> str:
     if data.anonymous:
         return ""
     names = None if data.item_names is None else own_names(data.item_names)
-    digest = hashlib.sha256(repr((data.lists.n_items, names is None or names.tolist())).encode())
+    # A file keeps a time's offset, but not the name of its zone.
+    listed = names is None or [str(own) if isinstance(own, datetime) else own for own in names]
+    digest = hashlib.sha256(repr((data.lists.n_items, listed)).encode())
     if (table := data.items) is not None:
         if table not in _table_digests:
             own: Any = table.values

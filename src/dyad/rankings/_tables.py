@@ -197,7 +197,11 @@ def read_features(data: Any, what: str) -> Table:
     """Return a table of finite features, which stays sparse if it is."""
     if isinstance(data, Table) and sparse.issparse(data.values):
         return replace(data, values=read_sparse(data.values, what).values)
-    return read_sparse(data, what) if sparse.issparse(data) else read_table(data, what)
+    if not sparse.issparse(data):
+        return read_table(data, what)
+    # Indices that the caller could still change cannot be trusted.
+    own: Any = read_sparse(data, what).values
+    return Table(sparse.csr_array((own.data, own.indices.copy(), own.indptr.copy()), own.shape))
 
 
 def read_sparse(matrix: Any, what: str, *, finite: bool = True) -> Table:

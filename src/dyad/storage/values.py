@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -51,14 +52,16 @@ class Packer:
             return {"index": self.pack([np.asarray(value), value.name])}
         if isinstance(value, datetime.date):
             return {"time" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
+        if isinstance(value, UUID):
+            return {"uuid": str(value)}
         if sparse.issparse(value):
             return {"csr": self.pack([value.data, value.indices, value.indptr, *value.shape])}
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.pack(list(value.get_state()))}
         if (name := self._names.get(type(value))) is None:
             raise TypeError(
-                f"a {type(value).__name__} cannot be saved; ids must be text, numbers, dates or "
-                "tuples, and estimators must be this package's own"
+                f"a {type(value).__name__} cannot be saved; ids must be text, numbers, dates, "
+                "UUIDs or tuples, and estimators must be this package's own"
             )
         if isinstance(value, BaseEstimator):
             return {"estimator": self.pack([name, value.get_params(deep=False), value._state()])}
@@ -146,6 +149,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "index": lambda content: pd.Index(content[0], name=content[1], tupleize_cols=False),
     "time": pd.Timestamp,
     "date": datetime.date.fromisoformat,
+    "uuid": UUID,
     "csr": _csr,
     "random_state": _random_state,
 }

@@ -1,0 +1,208 @@
+"""Large data: a cluster, a mapped file, embeddings, and retrieval."""
+
+import pickle
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import peers
+import pytest
+import workloads
+from distributed import Client
+from sklearn.base import clone
+from table import Work
+
+from dyad import BilinPL, Rankings, distributed
+from dyad.metrics import log_loss
+from dyad.optimize.objective import Objective
+
+# Linux counts a mapped file's pages apart from the memory that a process owns.
+OWN_MEMORY = """
+import sys, threading, time
+import dyad
+fit = lambda: dyad.BilinPL().fit(dyad.Rankings.load(sys.argv[1], mmap=True))
+(thread := threading.Thread(target=fit)).start()
+peak = 0
+while thread.is_alive():
+    with open("/proc/self/status") as lines:
+        peak = max(peak, *(int(own.split()[1]) for own in lines if own.startswith("RssAnon")))
+    time.sleep(0.002)
+print(1024 * peak)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    yield (path := tmp_path_factory.mktemp("large"))
+    shutil.rmtree(path)
+
+
+class TestLargeFit:
+    @pytest.fixture(scope="class")
+    def large(self, sized, folder):
+        rankings = workloads.embedded(sized(20_000_000), 5, 64, 32)
+        rankings.save(folder / "all")
+        rankings[: len(rankings) // 10].save(folder / "tenth")
+        return f"fit from a mapped file, {len(rankings):,} rankings of 5", rankings
+
+    def test_mapped(self, timed, note, large, folder):
+        def fit(name):
+            return lambda: BilinPL().fit(Rankings.load(folder / name, mmap=True))
+
+        title, rankings = large
+        work = workloads.work_of_fit(fit("all"), rankings)
+        timed(
+            title, "dyad", fit("all"), rounds=1, warm=False, work=work, tenth=lambda: fit("tenth")
+        )
+        if sys.platform == "linux":
+            own = float(subprocess.check_output([sys.executable, "-c", OWN_MEMORY, folder / "all"]))
+            size = (folder / "all").stat().st_size
+            note(f"{title}: owns {own / 1e6:.0f} MB beside a file of {size / 1e6:,.0f} MB")
+
+    def test_in_memory(self, timed, large, folder):
+        title, rankings = large
+        model = timed(
+            title, "dyad, in memory", lambda: BilinPL().fit(rankings), rounds=1, warm=False
+        )
+        few = rankings[: len(rankings) // 10]
+        expected = BilinPL().fit(Rankings.load(folder / "tenth", mmap=True)).log_likelihood(few)
+        assert BilinPL().fit(few).log_likelihood(few) == pytest.approx(expected, rel=1e-6)
+        assert model.score(few) > 0.2
+
+
+class TestCluster:
+    @pytest.fixture(scope="class")
+    def shards(self, sized, folder):
+        rankings = workloads.embedded(sized(4_000_000), 10, 64, 32)
+        few = rankings[: len(rankings) // 10].save_shards(folder / "few", 4)
+        return rankings, rankings.save_shards(folder / "shards", 4), few
+
+    @pytest.mark.parametrize("n_workers", [2, 1])
+    def test_fit(self, timed, note, monkeypatch, shards, n_workers):
+        rankings, paths, few = shards
+        title = f"fit on two Dask workers, {len(rankings):,} rankings of 10"
+        with distributed._local_cluster(n_workers, 1) as cluster, Client(cluster) as client:
+
+            def fit(own):
+                return lambda: distributed.fit(BilinPL(n_jobs=1), own, client)
+
+            model = timed(
+                title,
+                "dyad" if n_workers == 2 else "dyad, on one worker",
+                fit(paths),
+                rounds=3,
+                work=workloads.work_of_fit(fit(paths), rankings),
+                tenth=lambda: fit(few),
+            )
+            costs = [cost_of_evaluation(fit(own), client, monkeypatch) for own in (few, paths)]
+        assert costs[0][0] == costs[1][0]
+        local = clone(model).set_params(n_jobs=None).fit(paths)
+        np.testing.assert_allclose(model.coef_, local.coef_, rtol=1e-4, atol=1e-5)
+        note(
+            f"{n_workers} workers, 4 shards: an evaluation moves {costs[1][0]:,} bytes, and takes "
+            f"{1000 * costs[1][1]:.0f} ms, or {1000 * costs[0][1]:.0f} ms for a tenth of the "
+            f"rankings; a fit has {costs[1][2]} evaluations"
+        )
+
+
+def cost_of_evaluation(fit, client, monkeypatch):
+    """Return the median bytes and seconds of a loss and gradient on a cluster, and their number."""
+    sizes, costs, run, evaluate = [], [], client.run, Objective.at
+
+    def counted_run(*args, **options):
+        answers = run(*args, **options)
+        sizes.append(sum(len(pickle.dumps((args, answer))) for answer in answers.values()))
+        return answers
+
+    def counted_evaluation(*args):
+        start, point = time.perf_counter(), evaluate(*args)
+        costs.append((sizes[-1], time.perf_counter() - start))
+        return point
+
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "run", counted_run)
+        patch.setattr(Objective, "at", counted_evaluation)
+        fit()
+    size, seconds = np.median(costs, axis=0)
+    return round(size), seconds, len(costs)
+
+
+class TestVotes:
+    """Both sides minimise one objective; the peer stops once its held-out loss is within 0.1%."""
+
+    MODEL = BilinPL(alpha=1.0, scale=False, fit_intercept=False)
+
+    @pytest.fixture(scope="class")
+    def votes(self, sized):
+        n, n_held = sized(1_000_000), sized(20_000)
+        votes = workloads.embedded(n + n_held, 2, 384, 384, decay=1.0)
+        held, model = votes[n:], clone(self.MODEL).fit(votes[:n])
+        title = f"fit, {n:,} votes with 384 + 384 features"
+        return title, votes[:n], held, log_loss(held, model.utilities(held))
+
+    def test_ours(self, timed, votes):
+        title, train, _, loss = votes
+
+        def fit(own):
+            return lambda: clone(self.MODEL).fit(own)
+
+        work = workloads.work_of_fit(fit(train), train)
+        timed(
+            title,
+            "dyad",
+            fit(train),
+            rounds=3,
+            warm=False,
+            work=work,
+            tenth=lambda: fit(train[: len(train) // 10]),
+        )
+        assert loss < np.log(2)
+
+    def test_torch(self, timed, votes):
+        title, train, held, loss = votes
+
+        def fit():
+            return peers.torch_votes(train, held, self.MODEL.alpha, 1.001 * loss)
+
+        assert timed(title, "torch L-BFGS", fit, rounds=1, warm=False) <= 1.001 * loss
+
+
+class TestRetrieval:
+    @pytest.fixture(scope="class")
+    def case(self, sized):
+        train = workloads.embedded(2000, 5, 64, 64)
+        items = np.random.default_rng(1).standard_normal((sized(1_000_000), 64), np.float32)
+        title = f"top_k, 10 of {len(items):,} items for 1,000 contexts"
+        return title, BilinPL().fit(train), train.contexts[:1000], items
+
+    def test_top_k(self, timed, case):
+        title, model, X, items = case
+
+        def search(own):
+            return lambda: model.top_k(X, 10, own)
+
+        _, values = timed(
+            title,
+            "dyad",
+            search(items),
+            rounds=5,
+            work=Work(len(X) * items.size, items.nbytes, np.float32),
+            tenth=lambda: search(items[: max(10, len(items) // 10)]),
+        )
+        expected = -np.sort(-model.decision_function(X[::50], items))[:, :10]
+        np.testing.assert_allclose(values[::50], expected, rtol=1e-4)
+
+    @pytest.mark.parametrize("width", [512, 2048, 8192])
+    def test_bare_product(self, timed, case, width):
+        title, model, X, items = case
+        queries, tile = model.query_vectors(X), np.empty((width, len(X)), np.float32)
+
+        def product():
+            for start in range(0, len(items), width):
+                block = items[start : start + width]
+                np.matmul(block, queries.T, out=tile[: len(block)])
+            return tile[0]
+
+        assert timed(title, f"the product alone, in tiles of {width}", product, rounds=3).any()

@@ -1,0 +1,240 @@
+"""Feed mutated files to the parsers and the loaders.
+
+    python tests/fuzzing.py [--seconds 180] [TARGET ...]
+
+A file must be read, or be refused with a ValueError. A case is a target and a seed; the
+last one printed is the one in hand.
+"""
+
+import argparse
+import faulthandler
+import io
+import json
+import random
+import re
+import tempfile
+import time
+import traceback
+import warnings
+import zipfile
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import stored
+
+import dyad
+
+ARFF = "@relation r\n@attribute x numeric\n@attribute 'k k' {u,'v w'}\n"
+RUNS = "instance_id string|repetition numeric|algorithm string|t numeric|runstatus {ok,timeout}"
+
+
+def arff(attributes, rows):
+    declared = "".join(f"@attribute {own}\n" for own in attributes.split("|"))
+    return f"@relation r\n{declared}@data\n{rows}"
+
+
+# Each sample is some files, of which the first is read, and its options.
+SAMPLES = {
+    "tables": [
+        ({"f.csv": "ranking,item,rank,z\n1,a,1,.5\n1,b,2,1\n2,b,1,2\n2,a,,3\n"}, "dyad_features=z"),
+        ({"f.csv": 'Title\n\na;b;z\n1,5;2;"x;y"\n3;0,25;w\n'}, "scores=? context_features=z"),
+        ({"f.csv": "ordering,n\nA>B=C,2\nC>A,1\n"}, "weight=n"),
+        (
+            {"f.csv": "first\tsecond\n007\tb\nb\t7\n", "i.csv": "id,y\n007,1\nb,2\n7,3\n"},
+            "items=i.csv",
+        ),
+        (
+            {"f.csv": "winner,loser,query\na,b,1\nb,a,2\n", "c.csv": "query,x\n1,u\n2,v\n"},
+            "contexts=c.csv",
+        ),
+        ({"f.txt": "A1\tL1\tL2\nDOUBLE\tDOUBLE\tDOUBLE\n\n0.5\t1\t2\n1.5\t2\t1\n"}, ""),
+    ],
+    "arff": [
+        ({"f.xarff": ARFF + "@attribute L RANKING {a,b,c}\n@data\n1,u,a>b>c\n2,'v w',c>a\n"}, ""),
+        (
+            {
+                "f.arff": ARFF
+                + "@attribute p {0,1}\n@attribute q {0,1}\n@data\n1,u,0,1\n{0 2,2 1}\n",
+                "f.xml": '<labels><label name="p"/><label name="q"/></labels>',
+            },
+            "",
+        ),
+        (
+            {
+                "description.txt": "performance_measures: [t]\nmaximize: [no]\n"
+                "performance_type: [runtime]\nalgorithm_cutoff_time: 9\n",
+                "algorithm_runs.arff": arff(
+                    RUNS, "i,1,a,1,ok\ni,1,b,9,timeout\nj,1,a,2,ok\nj,1,b,1,ok\n"
+                ),
+                "feature_values.arff": arff(
+                    "instance_id string|repetition numeric|x numeric", "i,1,?\nj,1,2\n"
+                ),
+                "algorithm_feature_values.arff": arff(
+                    "algorithm string|repetition numeric|y numeric", "a,1,3\n"
+                ),
+            },
+            "",
+        ),
+    ],
+    "lists": [
+        (
+            {
+                "f.toi": "# NUMBER VOTERS: 3\n# ALTERNATIVE NAME 1: a\n"
+                "# ALTERNATIVE NAME 2: b\n2: {1,2}\n1: 2\n"
+            },
+            "",
+        ),
+        ({"f.soc": "2\n1,a\n2,b\n3,3,2\n2,1,2\n1,2,1\n"}, ""),
+        ({"f.txt": "2 qid:1 1:1 3:.5 # a\n0 qid:1 2:1\n1 qid:2 1:2\n"}, ""),
+        ({"f.txt": "2 1:1\n0 2:1\n1 1:2\n", "f.txt.query": "2\n1\n"}, ""),
+        ({"f.dr": "1:a,1:b,2:a\n2:b,1:a\n", "c.csv": "1,0.5\n2,1.5\n"}, "contexts=c.csv"),
+        ({"f.dra": "1,2\n3,1\n", "f.dya": "1,1,a\n2,1,b\n3,2,a\n"}, ""),
+    ],
+}
+PIECES = [
+    *"\n\r\t ,;:\"'{}#%>=?*\\-.0\0é²٣",
+    *("", "nan", "inf", "-1", "1e999", "9" * 30, "@data", "qid:", "\ufeff", "True", "{}"),
+]
+VALUES = [None, True, -1, 0, 1, 2, 7, 2**31, 10**30, 0.5, "", "a", [], [0], {"float": "nan"}]
+
+
+def mutated_text(rng, text):
+    tokens = re.findall(r"\w+|\W", text)
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randrange(len(tokens) + 1)
+        stop, source = start + rng.choice([0, 1, 1, 2, 9, 999]), rng.randrange(len(tokens) + 1)
+        tokens[start:stop] = rng.choice(
+            [[rng.choice(PIECES)], tokens[source:][: rng.randint(1, 9)]]
+        )
+    raw = "".join(tokens).encode(rng.choice(["utf-8"] * 8 + ["utf-16", "cp1252"]), "replace")
+    return raw[:-1] if rng.random() < 0.1 else raw
+
+
+def read_text(rng, folder, samples):
+    files, settings = rng.choice(samples)
+    victim, first = rng.choice(list(files)), next(iter(files))
+    for name, text in files.items():
+        (folder / name).write_bytes(mutated_text(rng, text) if name == victim else text.encode())
+    pairs = (setting.split("=") for setting in settings.split())
+    options = {k: folder / v if v in files else ["a", "b"] if v == "?" else v for k, v in pairs}
+    if first.endswith((".csv", ".xarff", ".toi")):
+        options["unranked"] = rng.choice(["below", "unobserved"])
+    path = folder if first == "description.txt" else folder / first
+    if first == "f.csv" and rng.random() < 0.2:
+        dyad.convert(path, folder / "shards", shard_rows=2, **options)
+    else:
+        dyad.read(path, **options).to_frame()
+
+
+def places(node):
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    for key in keys:
+        yield node, key
+        yield from places(node[key])
+
+
+def mutated_array(rng, raw):
+    array = np.load(io.BytesIO(raw))
+    spoilt = array.copy().reshape(-1)
+    spoilt[rng.randrange(spoilt.size + 1) :][:1] = np.array(rng.choice([-1, 0, 3, 99, 2**30]))
+    flat, kind = array.reshape(-1), rng.choice(["u1", "i4", "i8", "f4", "f8", "?"])
+    forms = [*[spoilt.reshape(array.shape)] * 3, flat, flat[:0], array[:-1], array[..., :-1]]
+    forms += [array[None], array[::-1], array.astype(kind), np.concatenate([array, array])]
+    np.save(buffer := io.BytesIO(), np.ascontiguousarray(rng.choice(forms)))
+    return buffer.getvalue()
+
+
+def mutate_archive(rng, source, path):
+    """Change the header or an array, with valid checksums; or else some bytes."""
+    if rng.random() < 0.1:
+        raw = bytearray(source.read_bytes())
+        raw[rng.choice([1, -1]) * rng.randrange(min(len(raw), 2000))] = rng.randrange(256)
+        path.write_bytes(raw)
+        return
+    with zipfile.ZipFile(source) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    if rng.random() < 0.5:
+        name = rng.choice(list(members)[1:])
+        members[name] = mutated_array(rng, members[name])
+    else:
+        header = json.loads(members["dyadrank.json"])
+        (node, key), (other, its_key) = rng.choices(list(places(header)), k=2)
+        node[key] = json.loads(json.dumps(rng.choice([rng.choice(VALUES), other[its_key]])))
+        if rng.random() < 0.1:
+            del node[key]
+        members["dyadrank.json"] = json.dumps(header)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, raw in members.items():
+            archive.writestr(name, raw)
+
+
+def load_model(rng, folder):
+    kind = type(rng.choice(stored.MODELS)).__name__
+    mutate_archive(rng, stored.FOLDER / f"v1/{kind}.dyad", folder / "model")
+    model = dyad.load(folder / "model")
+    # What loads may still be nonsense, and fail later; but it must not crash or hang.
+    try:
+        stored.answers(model)
+        if hasattr(model, "partial_fit") and kind != "SiDRa":
+            model.partial_fit(stored.rankings())
+    except (ArithmeticError, AttributeError, LookupError, TypeError, AssertionError):
+        pass
+
+
+def load_rankings(rng, folder):
+    mutate_archive(rng, stored.FOLDER / "v1/rankings.dyad", folder / "data")
+    rankings = dyad.Rankings.load(folder / "data", mmap=rng.random() < 0.5)
+    rankings.to_frame()
+    dyad.BilinPL(alpha=1, max_iter=2).fit(rankings)
+
+
+TARGETS = {
+    **{name: lambda *args, own=own: read_text(*args, own) for name, own in SAMPLES.items()},
+    "models": load_model,
+    "rankings": load_rankings,
+}
+
+
+def run_case(target, seed):
+    """Return whether the case's file was accepted."""
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        try:
+            TARGETS[target](random.Random(seed), Path(folder))
+        except ValueError:
+            return False
+    return True
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=", ".join(TARGETS))
+    parser.add_argument("--seconds", type=float, default=180, help="for each target")
+    parser.add_argument("--seed", type=int, default=0, help="the first case")
+    args, findings = parser.parse_args(), set()
+    faulthandler.enable()
+    for target in args.targets or TARGETS:
+        end, accepted = time.monotonic() + args.seconds, 0
+        for seed in count(args.seed):
+            print(f"\r{target} {seed}", end=" ", flush=True)
+            faulthandler.dump_traceback_later(60, exit=True)
+            try:
+                accepted += run_case(target, seed)
+            except Exception as error:
+                ours = [
+                    f for f in traceback.extract_tb(error.__traceback__) if "dyad" in f.filename
+                ]
+                if (place := f"{ours[-1].filename}:{ours[-1].lineno}") not in findings:
+                    findings.add(place)
+                    print(f"{place}: {error!r:.200}")
+            if time.monotonic() > end:
+                break
+        print(f"done, with {accepted} accepted")
+    raise SystemExit(bool(findings))
+
+
+if __name__ == "__main__":
+    main()
