@@ -44,7 +44,7 @@ def test_preflib_header_styles_agree(shared, unranked):
 
 def test_preflib_below_gives_the_published_completion(shared):
     stem = shared.folder / "formats/preflib/current/00002-00000001"
-    with pytest.raises(ValueError, match=r"line \d+: this ranking lists .* unranked='below'"):
+    with pytest.raises(ValueError, match=r"line \d+: this ranking lacks .* unranked='below'"):
         dyad.read(f"{stem}.soi")
     fits = [
         dyad.PlackettLuce(alpha=0).fit(dyad.read(f"{stem}.{kind}", unranked="below")).coef_
@@ -105,6 +105,13 @@ def test_dyralib_versions_agree(write):
         assert rankings.offsets.tolist() == [0, 3, 5]
         assert rankings.items[rankings.item_index, 0].tolist() == [8, 7, 9, 7, 7]
         assert rankings.contexts[rankings.context_index, 1].tolist() == [1, 1, 3, 3, 1]
+
+
+def test_dyralib_features_without_a_header(write):
+    rankings = write("f.dr", "1:a,2:a\n")
+    assert dyad.read(rankings, write("x.csv", "1.0,5\n2.0,6\n")).contexts.tolist() == [[5], [6]]
+    with pytest.raises(ValueError, match=r"x.csv, line 1.* is missing"):
+        dyad.read(rankings, write("x.csv", "1,NA\n2,6\n"))
 
 
 def test_sparse_and_quoted_arff(write):

@@ -59,6 +59,7 @@ SAVED = {
     "spaces": LONG.replace(",", " , "),
     "capitals": LONG.replace("person,drink,rating", "Person,DRINK,Rating"),
     "quotes": FRAME.to_csv(index=False, quoting=1),
+    "a decomposed accent": LONG.replace("é", "e\u0301", 1),
     "empty last column": LONG.replace("\n", ",\n"),
 }
 
@@ -171,6 +172,7 @@ HEAD = "ranking,item,rank\n"
         (HEAD + "1,a,1\n1,b,-9\n", {}, "line 3, column 'rank': -9 is no rank; pass blank=-9"),
         (HEAD + "1,a,0.91\n1,b,2\n", {}, "line 2, column 'rank': 0.91 is no rank; pass score="),
         ("a,b,a\n1,2,3\n", {"ranks": "*"}, "two columns 'a'"),
+        ("id,a,b\n1,1,2\nTotal,1,2\n", {"ranks": ["a", "b"]}, "line 3: 'Total' seems to sum up"),
         (HEAD, {}, "a header, but no rows"),
         (HEAD + "1,a,1\n", {"rank": "place"}, "no column 'place'; its columns are"),
         ("a,b,c\n1,0,0\n", {"ranks": "*"}, "rank 0 could mean best or unranked"),

@@ -7,7 +7,7 @@
 from libc.math cimport fabs, log
 from libc.stdint cimport int64_t, uint8_t
 
-from dyadcore._simd cimport all_within, vector_exp
+from dyadcore._simd cimport all_within, start_of, vector_exp
 
 
 cdef enum:
@@ -59,9 +59,9 @@ cdef inline Block make_block(
 ) noexcept nogil:
     cdef Block block = Block(offsets.shape[0] - 1, &offsets[0], NULL, NULL, efron)
     if tied is not None:
-        block.tied = &tied[0]
+        block.tied = start_of[uint8_t](tied)
     if weights is not None:
-        block.weights = &weights[0]
+        block.weights = start_of[double](weights)
     return block
 
 

@@ -1,7 +1,7 @@
 # Cython's view of _simd.h and of BLAS, with one name for both precisions.
 
 from cython cimport floating
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from scipy.linalg.cython_blas cimport dgemm, sgemm
 
 
@@ -28,6 +28,23 @@ cdef extern from "_simd.h" nogil:
     void dyad_through_f32(int, float*, const float*, const double*, Py_ssize_t, Py_ssize_t)
     void dyad_add_f64(double*, const double*, Py_ssize_t)
     void dyad_add_f32(float*, const float*, Py_ssize_t)
+
+
+ctypedef fused element:
+    float
+    double
+    int32_t
+    int64_t
+    uint8_t
+
+
+cdef inline element* start_of(const element[::1] values) noexcept nogil:
+    """Return an array's address. Unlike &values[0], it is in bounds for an empty one too."""
+    return <element*>&values[0] if values.shape[0] else <element*>NULL
+
+
+cdef inline floating* start_of_rows(const floating[:, ::1] table) noexcept nogil:
+    return <floating*>&table[0, 0] if table.shape[0] and table.shape[1] else <floating*>NULL
 
 
 cdef inline void dots(

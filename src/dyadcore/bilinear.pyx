@@ -19,7 +19,7 @@ from libc.string cimport memcpy, memset
 from dyadcore._pl cimport (
     PL_SCRATCH, Block, block_loss, block_stop, entry_at, make_block, sub_block,
 )
-from dyadcore._simd cimport dots, gather, gemm, prefetch, scatter
+from dyadcore._simd cimport dots, gather, gemm, prefetch, scatter, start_of, start_of_rows
 
 
 cpdef enum:
@@ -145,11 +145,13 @@ def sweep(
     cdef Py_ssize_t depth = left.shape[1]
     cdef Py_ssize_t width = projection.shape[1] if route == PROJECT else depth
     cdef Py_ssize_t n_features = features.shape[1]
-    cdef floating* right_rows = NULL if right is None else <floating*>&right[0, 0]
-    cdef floating* projection_rows = <floating*>&projection[0, 0] if route == PROJECT else NULL
+    cdef floating* right_rows = NULL if right is None else start_of_rows[floating](right)
+    cdef floating* projection_rows = NULL
+    if route == PROJECT:
+        projection_rows = start_of_rows[floating](projection)
     cdef Runs runs
     runs.single = lists.varying
-    runs.context = NULL if context is None else <int32_t*>&context[0]
+    runs.context = NULL if context is None else start_of[int32_t](context)
 
     cdef Py_ssize_t stop, start = 0, capacity = 1
     while start < whole.n:
@@ -168,7 +170,8 @@ def sweep(
     cdef double* g = u + capacity
     cdef floating* projected = <floating*>((<size_t>&row_scratch[0] + 63) // 64 * 64)
     cdef floating* copied = projected + n_rows * width
-    cdef const floating* rows = &left[0, 0]
+    cdef const floating* left_rows = start_of_rows[floating](left)
+    cdef const floating* rows = left_rows
     cdef Py_ssize_t j, k, first, size, after
     cdef double loss = 0
 
@@ -179,23 +182,23 @@ def sweep(
             runs.block = sub_block(&whole, start, stop)
             first = entry_at(&whole, start)
             size = entry_at(&whole, stop) - first
-            runs.items = &items[0] + first
+            runs.items = start_of[int32_t](items) + first
             runs.first = first if runs.single else start
             runs.n = size if runs.single else stop - start
             start = stop
-            if route == PROJECT and runs.context:
+            if route == PROJECT and runs.context and depth:
                 rows = copied
                 for j in range(runs.n):
                     memcpy(copied + j * depth, &left[run_row(&runs, j), 0],
                            depth * sizeof(floating))
             elif route == PROJECT:
-                rows = &left[runs.first, 0]
+                rows = left_rows + runs.first * depth
 
             if task == BACKWARD:
-                g = &values[0] + first
+                g = start_of[double](values) + first
             else:
                 if task == FORWARD:
-                    u = &values[0] + first
+                    u = start_of[double](values) + first
                 if route == RIGHT:
                     for k in range(size):
                         u[k] = bias[runs.items[k]]
@@ -204,7 +207,7 @@ def sweep(
                 if width:
                     score(route, &runs, rows, right_rows, projection_rows, depth, width,
                           projected, u)
-                if n_features:
+                if n_features and size:
                     dots(&beta[0], &features[first, 0], &in_order[0], size, n_features, u)
                 if task == FORWARD:
                     continue
@@ -212,11 +215,12 @@ def sweep(
 
             if width:
                 after = runs.first + runs.n
-                pull(route, &runs, rows, right_rows, depth, width, projected, g, &gradient[0, 0],
-                     &left[0, 0] + after * depth, 0 if runs.context else left.shape[0] - after)
+                pull(route, &runs, rows, right_rows, depth, width, projected, g,
+                     start_of_rows[floating](gradient), left_rows + after * depth,
+                     0 if runs.context else left.shape[0] - after)
             if route == RIGHT:
                 for k in range(size):
                     bias_gradient[runs.items[k]] += g[k]
-            if n_features:
+            if n_features and size:
                 gather(&beta_gradient[0], &features[first, 0], &in_order[0], size, n_features, g)
     return loss

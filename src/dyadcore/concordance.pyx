@@ -3,6 +3,8 @@
 import numpy as np
 
 from libc.stdint cimport int64_t, uint8_t
+
+from dyadcore._simd cimport start_of
 from libc.string cimport memcpy
 
 cdef enum:
@@ -58,7 +60,8 @@ def argsort_within(const int64_t[::1] offsets, const double[::1] key):
     cdef Py_ssize_t i
     with nogil:
         for i in range(offsets.shape[0] - 1):
-            sort_counting(&key[0], &order[0] + offsets[i], &spare[0], offsets[i + 1] - offsets[i])
+            if offsets[i + 1] > offsets[i]:
+                sort_counting(&key[0], &order[offsets[i]], &spare[0], offsets[i + 1] - offsets[i])
     return result
 
 
@@ -79,7 +82,7 @@ def kendall(lists, const double[::1] predicted, double[::1] tau):
     with nogil:
         for i in range(offsets.shape[0] - 1):
             n = offsets[i + 1] - offsets[i]
-            key = &predicted[0] + offsets[i]
+            key = start_of[double](predicted) + offsets[i]
             ordered = undecided = start = 0
             # Knight's method: sorting each true tie group first keeps its pairs out of the count.
             for k in range(n):

@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 
 from dyadcore.kernels import plnet
 from dyadcore.lists import Floats, Ints, Lists, Span
-from dyadcore.memory import aligned_zeros, dense
+from dyadcore.memory import aligned, aligned_zeros, dense
 from dyadcore.parallel import ordered_sum, run_all, serial_blas
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu")  # in the order of the constants in _simd.h
@@ -21,7 +21,7 @@ ACTIVATIONS = ("sigmoid", "tanh", "relu")  # in the order of the constants in _s
 # Work is counted in multiply-adds of a forward pass.
 _PER_UNIT = 16  # an activation, and its share of copying
 _TASK_WORK = 1e7
-_SHARD_WORK = 2e6
+_SHARD_WORK = 4e6
 _STAGED_WORK, _ADAM_WORK = 5e8, 4e9  # between returns to Python, so that Ctrl-C is prompt
 _MOST_CELLS = 1 << 22
 _MOST_SHARDS = 32
@@ -200,12 +200,14 @@ class Evaluator:
         n_shards = 1 << int(np.log2(max(most, 1)))
         gradients = aligned_zeros((n_shards, -(-len(w) // 16) * 16), w.dtype)
         n_threads, loss, steps = min(self.n_threads, n_shards), 0.0, 0
+        own = aligned(w[None], w.dtype)[0]  # a load that straddles cache lines counts twice
         for stretch in self._stretches(order, _ADAM_WORK, batch_size):
             losses = np.zeros((-(-len(stretch) // batch_size), n_shards))
             counters = aligned_zeros((2, 16), np.int64)  # on cache lines of their own
-            shared = w, moments, gradients, losses, counters, batch_size, rate, decay
+            shared = own, moments, gradients, losses, counters, batch_size, rate, decay
             jobs = [(self._pass(stretch), *shared, steps_before + steps) for _ in range(n_threads)]
             run_all(lambda job: plnet.adam(*job), jobs, n_threads)
+            w[:] = own
             if not (finite := np.isfinite(losses).all(axis=1)).all():
                 return np.inf, steps + int(np.argmin(finite)) + 1
             loss, steps = loss + float(losses.sum()), steps + len(losses)

@@ -8,6 +8,7 @@ from dyadcore._pl cimport (
     PL_SCRATCH, Block, block_hessian, block_loss, block_stop, entry_at, longest_ranking,
     make_block, sub_block,
 )
+from dyadcore._simd cimport start_of
 
 cdef enum:
     BLOCK_ENTRIES = 768  # with its scratch space, a block stays in the first-level cache
@@ -23,11 +24,11 @@ def losses(lists, const double[::1] utilities, double[::1] out, bint efron):
     cdef Block block, whole = make_block(lists.offsets, lists.tied, None, efron)
     cdef Py_ssize_t i, capacity = max(1, longest_ranking(&whole))
     cdef double[::1] scratch = np.empty((1 + PL_SCRATCH) * capacity)
+    cdef const double* u = start_of[double](utilities)
     with nogil:
         for i in range(whole.n):
             block = sub_block(&whole, i, i + 1)
-            out[i] = block_loss(&block, &utilities[0] + entry_at(&whole, i), &scratch[0],
-                                &scratch[capacity])
+            out[i] = block_loss(&block, u + entry_at(&whole, i), &scratch[0], &scratch[capacity])
 
 
 def hessian_product(
@@ -53,7 +54,7 @@ cdef double _sweep(
     cdef double* u = &scratch[0]
     cdef double* result = u + capacity
     cdef double* work = result + capacity
-    cdef double* along = NULL if direction is None else <double*>&direction[0]
+    cdef double* along = NULL if direction is None else start_of[double](direction)
     cdef Py_ssize_t k, first, size, stop, start = 0
     cdef double total = 0
     with nogil:

@@ -16,7 +16,9 @@ from libc.string cimport memcpy, memset
 from dyadcore._pl cimport (
     PL_SCRATCH, Block, block_loss, block_stop, entry_at, longest_ranking, make_block, sub_block,
 )
-from dyadcore._simd cimport activate, add_row, dots, gather, gemm, prefetch, scatter, through
+from dyadcore._simd cimport (
+    activate, add_row, dots, gather, gemm, prefetch, scatter, start_of, through,
+)
 
 
 cdef extern from "_sync.h" nogil:
@@ -148,8 +150,8 @@ cdef double propagate(
     cdef Py_ssize_t n_runs = size if p.varying else block.n
     cdef const int32_t* items = &p.item_index[0] + first
     cdef const int32_t* rows = &p.context_index[0] + (first if p.varying else start)
-    cdef const double* centre = &p.centre[0]
-    cdef const double* gain = &p.gain[0]
+    cdef const double* centre = start_of[double](p.centre)
+    cdef const double* gain = start_of[double](p.gain)
     cdef floating* spare = <floating*>p.space
     cdef floating* x = spare + p.capacity * p.widest
     cdef floating* zy = x + p.capacity * r
@@ -239,7 +241,7 @@ cdef double propagate_all(
 def forward(Pass p, const floating[::1] w, double[::1] utilities):
     """Write one utility for each entry."""
     with nogil:
-        propagate_all(p, 0, p.whole.n, &w[0], &utilities[0], <floating*>NULL, 0)
+        propagate_all(p, 0, p.whole.n, &w[0], start_of[double](utilities), <floating*>NULL, 0)
 
 
 def backward(Pass p, const floating[::1] w, floating[::1] gradient):

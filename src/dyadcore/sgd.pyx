@@ -9,7 +9,7 @@ from libc.string cimport memset
 from dyadcore._pl cimport (
     PL_SCRATCH, Block, block_loss, entry_at, longest_ranking, make_block, sub_block,
 )
-from dyadcore._simd cimport dots, gather, scatter
+from dyadcore._simd cimport dots, gather, scatter, start_of, start_of_rows
 
 
 def descend(
@@ -35,7 +35,7 @@ def descend(
     cdef double[::1] scratch = np.empty((2 + PL_SCRATCH) * capacity + c)
     cdef const int32_t[::1] counting = np.arange(max(capacity, c), dtype=np.int32)
     cdef const int32_t* in_order = &counting[0]
-    cdef double* W = &columns[0, 0]
+    cdef double* W = start_of_rows[double](columns)
     cdef double* u = &scratch[0]
     cdef double* g = u + capacity
     cdef double* projected = g + (1 + PL_SCRATCH) * capacity
@@ -50,7 +50,7 @@ def descend(
             block = sub_block(&whole, i, i + 1)
             first = entry_at(&whole, i)
             size = entry_at(&block, 1)
-            ranked = &item_index[0] + first
+            ranked = start_of[int32_t](item_index) + first
             run = 1 if varying else max(1, size)
 
             memset(u, 0, size * sizeof(double))
@@ -61,8 +61,8 @@ def descend(
                 else:
                     memset(projected, 0, c * sizeof(double))
                     dots(x, W, in_order, c, r, projected)
-                    dots(projected, &items[0, 0], ranked + j, run, c, u + j)
-            if d:
+                    dots(projected, start_of_rows[double](items), ranked + j, run, c, u + j)
+            if d and size:
                 dots(&beta[0], &features[first, 0], in_order, size, d, u)
             for k in range(size):
                 u[k] *= shrink
@@ -82,9 +82,9 @@ def descend(
                     scatter(x, W, ranked + j, run, r, g + j)
                 else:
                     memset(projected, 0, c * sizeof(double))
-                    gather(projected, &items[0, 0], ranked + j, run, c, g + j)
+                    gather(projected, start_of_rows[double](items), ranked + j, run, c, g + j)
                     scatter(x, W, in_order, c, r, projected)
-            if d:
+            if d and size:
                 gather(&beta[0], &features[first, 0], in_order, size, d, g)
             shrink /= 1 + eta * decay
             taken += 1

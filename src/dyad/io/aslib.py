@@ -11,6 +11,7 @@ import yaml
 
 from dyad.io.arff import averaged, read_arff, read_arff_features
 from dyad.io.entries import Reading, assemble
+from dyad.io.features import side_ids
 from dyad.io.layouts import long
 from dyad.io.options import Options
 from dyad.io.sheet import Sheet
@@ -78,7 +79,9 @@ def _algorithms(sheet: Sheet, ran: Any, notes: list[str]) -> Sheet:
         # R has put an X before a leading digit, and a dot for each other mark.
         return re.sub(r"^X(?=\d)|[\W_]", "", str(name))
 
-    names, table = pd.unique(ran), sheet.frame.set_index("algorithm")
+    names, ids = pd.unique(ran), side_ids(sheet, sheet.find("algorithm"))
+    columns = {name: sheet.numbers(name) for name in sheet.columns if name != ids.name}
+    table = pd.DataFrame(columns, ids)
     loose = {key(name): name for name in table.index}
     own = [name if name in table.index else loose.get(key(name)) for name in names]
     frame = table.reindex(own).fillna(table.mean()).set_axis(names)

@@ -14,6 +14,7 @@ NO_NUMBER = frozenset(
 )
 NO_TEXT = frozenset({"?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "#NULL!"})
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_WITH_POINT = re.compile(r"-?[0-9]+\.0")
 _DECORATION = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥%]$|(?<=\d)[\s'’](?=\d{3}\b)")
 _OTHER = {".": ",", ",": "."}
 # With a mark, a number that can only have it as its decimal mark; and one that may be grouped.
@@ -69,6 +70,8 @@ def as_ids(codes: Any, texts: list[str], *, sort: bool = True) -> pd.Categorical
 
     They are integers if all are written as such, so that 007 stays apart from 7.
     """
+    if all(not text or _WITH_POINT.fullmatch(text) for text in texts):
+        texts = [text.removesuffix(".0") for text in texts]
     own, names = pd.factorize(np.array([text or None for text in texts], object))
     ids = pd.Index([int(name) for name in names] if all(map(_WHOLE.fullmatch, names)) else names)
     result = pd.Categorical.from_codes(np.append(own, -1)[codes], ids, validate=False)

@@ -15,6 +15,7 @@ from dyad.io.options import Options
 from dyad.io.sheet import Sheet
 from dyad.io.tables import PARQUET, WORKBOOKS, as_path
 from dyad.io.text import numbered_lines, plain_name, read_text
+from dyad.rankings._tables import as_text
 
 
 def read_dyralib(path: Path, options: Options) -> Reading:
@@ -46,8 +47,12 @@ def read_dyralib(path: Path, options: Options) -> Reading:
         np.arange(1.0, len(rows) + 1),
         context=contexts,
     )
-    sides = {name: _features(getattr(options, name), name, options) for name in tables[:2]}
-    return assemble(entries, replace(options, **sides))
+    options = replace(
+        options,
+        contexts=_features(options.contexts, "contexts", contexts, options),
+        items=_features(options.items, "items", items, options),
+    )
+    return assemble(entries, options)
 
 
 def _cells(line: str) -> list[str]:
@@ -76,8 +81,8 @@ def _read_dyads(path: Path, options: Options) -> dict[str, list[str]]:
     return dyads
 
 
-def _features(source: Any, what: str, options: Options) -> Any:
-    """Open a feature file, which has no header if its first row holds numbers."""
+def _features(source: Any, what: str, ids: pd.Categorical, options: Options) -> Any:
+    """Open a feature file, which has no header if its first row holds an id or numbers."""
     if source is None or isinstance(source, pd.DataFrame):
         return source
     if (path := as_path(source, what)).suffix.lower() in WORKBOOKS + PARQUET:
@@ -85,6 +90,7 @@ def _features(source: Any, what: str, options: Options) -> Any:
     text = read_text(path, options.encoding)
     sheet = read_delimited(str(path), text, options, headed=False)
     first = [str(cell).strip() for cell in sheet.frame.iloc[0, 1:]]
-    if np.isnan(parse_numbers(first, None, ".")[0]).all():
+    is_id = as_text(sheet.frame.iloc[0, 0]).strip() in ids.categories.map(as_text)
+    if not is_id and np.isnan(parse_numbers(first, None, ".")[0]).all():
         return read_delimited(str(path), text, options)
     return sheet

@@ -173,14 +173,15 @@ def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -
     elif entries.gaps_unclear and entries.item is not None:
         n_items = len(entries.item.categories)
         lengths = np.bincount(ranking.codes, minlength=len(ranking.categories))
-        if lengths.min() >= n_items:
+        if lengths[lengths > 0].min() >= n_items:
             return []
         short = np.argmax((lengths < n_items)[ranking.codes])
         if options.unranked is None:
+            lacking = entries.item.categories.difference(entries.item[ranking == ranking[short]])
             raise ValueError(
-                f"{sheet.place(entries.rows[short])}: this ranking lists "
-                f"{lengths[ranking.codes[short]]} of the {n_items} items; pass unranked='below' if "
-                "the others lost to these (top-k), or unranked='unobserved' if they were not shown"
+                f"{sheet.place(entries.rows[short])}: this ranking lacks {show_some(lacking, 3)}; "
+                "pass unranked='below' if such items lost to the listed ones (top-k), or "
+                "unranked='unobserved' if they were not shown"
             )
         gap = None
     else:

@@ -20,6 +20,7 @@ from dyadcore.lists import Floats, Ints, Lists, offsets_from
 
 _ORDINAL = re.compile(r"^(\d+)(st|nd|rd|th)\b\D*$", re.IGNORECASE)
 _NO_ITEM = re.compile(r".*_(DO(_.*)?|TEXT)")  # Qualtrics' display orders and free texts
+_TOTAL = re.compile("(grand )?total|sum|mean|average", re.IGNORECASE)
 _COMMON = ("contexts", "items", "ranking", "context", "weight", "unranked", "categorical", "sheet")
 
 
@@ -131,6 +132,8 @@ def wide(sheet: Sheet, options: Options) -> Entries:
             f"{sheet.name}: ranks= and scores= take a column for each item, but found "
             f"{show_some(list(columns)) or 'none'}; for a row for each dyad, pass rank= or score="
         )
+    if _TOTAL.fullmatch(label := str(sheet.frame.iloc[-1, 0]).strip()):
+        raise ValueError(f"{sheet.place(-1)}: {label!r} seems to sum up the rows; delete that row")
     n, n_items, are_scores = len(sheet), len(columns), bool(options.scores)
     values = np.column_stack([_values(sheet, column, options) for column in columns.values()])
     seen = ~np.isnan(values) | (options.unranked == "below")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -139,7 +140,8 @@ class Sheet:
             codes, found = pd.factorize(self.frame[column] if written is None else written)
         except TypeError:
             raise ValueError(f"{self.name}, column {column!r}: its cells hold lists") from None
-        return codes, [as_text(value).strip() for value in np.asarray(found, object).tolist()]
+        cells = np.asarray(found, object).tolist()
+        return codes, [normalize("NFC", as_text(cell).strip()) for cell in cells]
 
     def combined(self, columns: Iterable[Any]) -> str:
         """Add a column whose ids join those of several, and return its name."""
