@@ -18,6 +18,7 @@ from dyad import BilinPL, Rankings, distributed
 from dyad.metrics import log_loss
 from dyad.optimize.objective import Objective
 
+ON_VOTES = BilinPL(alpha=1.0, scale=False, fit_intercept=False)
 # Linux counts a mapped file's pages apart from the memory that a process owns.
 OWN_MEMORY = """
 import sys, threading, time
@@ -39,14 +40,15 @@ def folder(tmp_path_factory):
     shutil.rmtree(path)
 
 
-class TestLargeFit:
-    @pytest.fixture(scope="class")
-    def large(self, sized, folder):
-        rankings = workloads.embedded(sized(20_000_000), 5, 64, 32)
-        rankings.save(folder / "all")
-        rankings[: len(rankings) // 10].save(folder / "tenth")
-        return f"fit from a mapped file, {len(rankings):,} rankings of 5", rankings
+@pytest.fixture(scope="class")
+def large(sized, folder):
+    rankings = workloads.embedded(sized(20_000_000), 5, 64, 32)
+    rankings.save(folder / "all")
+    rankings[: len(rankings) // 10].save(folder / "tenth")
+    return f"fit from a mapped file, {len(rankings):,} rankings of 5", rankings
 
+
+class TestLargeFit:
     def test_mapped(self, timed, note, large, folder):
         def fit(name):
             return lambda: BilinPL().fit(Rankings.load(folder / name, mmap=True))
@@ -72,13 +74,14 @@ class TestLargeFit:
         assert model.score(few) > 0.2
 
 
-class TestCluster:
-    @pytest.fixture(scope="class")
-    def shards(self, sized, folder):
-        rankings = workloads.embedded(sized(4_000_000), 10, 64, 32)
-        few = rankings[: len(rankings) // 10].save_shards(folder / "few", 4)
-        return rankings, rankings.save_shards(folder / "shards", 4), few
+@pytest.fixture(scope="class")
+def shards(sized, folder):
+    rankings = workloads.embedded(sized(4_000_000), 10, 64, 32)
+    few = rankings[: len(rankings) // 10].save_shards(folder / "few", 4)
+    return rankings, rankings.save_shards(folder / "shards", 4), few
 
+
+class TestCluster:
     @pytest.mark.parametrize("n_workers", [2, 1])
     def test_fit(self, timed, note, monkeypatch, shards, n_workers):
         rankings, paths, few = shards
@@ -129,24 +132,23 @@ def cost_of_evaluation(fit, client, monkeypatch):
     return round(size), seconds, len(costs)
 
 
+@pytest.fixture(scope="class")
+def votes(sized):
+    n, n_held = sized(1_000_000), sized(20_000)
+    votes = workloads.embedded(n + n_held, 2, 384, 384, decay=1.0)
+    held, model = votes[n:], clone(ON_VOTES).fit(votes[:n])
+    title = f"fit, {n:,} votes with 384 + 384 features"
+    return title, votes[:n], held, log_loss(held, model.utilities(held))
+
+
 class TestVotes:
     """Both sides minimise one objective; the peer stops once its held-out loss is within 0.1%."""
-
-    MODEL = BilinPL(alpha=1.0, scale=False, fit_intercept=False)
-
-    @pytest.fixture(scope="class")
-    def votes(self, sized):
-        n, n_held = sized(1_000_000), sized(20_000)
-        votes = workloads.embedded(n + n_held, 2, 384, 384, decay=1.0)
-        held, model = votes[n:], clone(self.MODEL).fit(votes[:n])
-        title = f"fit, {n:,} votes with 384 + 384 features"
-        return title, votes[:n], held, log_loss(held, model.utilities(held))
 
     def test_ours(self, timed, votes):
         title, train, _, loss = votes
 
         def fit(own):
-            return lambda: clone(self.MODEL).fit(own)
+            return lambda: clone(ON_VOTES).fit(own)
 
         work = workloads.work_of_fit(fit(train), train)
         timed(
@@ -164,19 +166,20 @@ class TestVotes:
         title, train, held, loss = votes
 
         def fit():
-            return peers.torch_votes(train, held, self.MODEL.alpha, 1.001 * loss)
+            return peers.torch_votes(train, held, ON_VOTES.alpha, 1.001 * loss)
 
         assert timed(title, "torch L-BFGS", fit, rounds=1, warm=False) <= 1.001 * loss
 
 
-class TestRetrieval:
-    @pytest.fixture(scope="class")
-    def case(self, sized):
-        train = workloads.embedded(2000, 5, 64, 64)
-        items = np.random.default_rng(1).standard_normal((sized(1_000_000), 64), np.float32)
-        title = f"top_k, 10 of {len(items):,} items for 1,000 contexts"
-        return title, BilinPL().fit(train), train.contexts[:1000], items
+@pytest.fixture(scope="class")
+def case(sized):
+    train = workloads.embedded(2000, 5, 64, 64)
+    items = np.random.default_rng(1).standard_normal((sized(1_000_000), 64), np.float32)
+    title = f"top_k, 10 of {len(items):,} items for 1,000 contexts"
+    return title, BilinPL().fit(train), train.contexts[:1000], items
 
+
+class TestRetrieval:
     def test_top_k(self, timed, case):
         title, model, X, items = case
 

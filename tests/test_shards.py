@@ -15,7 +15,7 @@ from table import peak_memory
 from dyad import BilinPL, JointPL, LinPL, PlackettLuce, PLNet, Rankings
 from dyad._progress import Progress
 from dyad.datasets import make_dyad_ranking
-from dyad.optimize import checkpoint, parts
+from dyad.optimize import checkpoint, curvature, parts
 
 DATA = make_dyad_ranking(600, 6, missing=0.2, coef_std=0.4, random_state=0)
 NETWORK = {"hidden_layer_sizes": 6, "random_state": 0}
@@ -160,3 +160,15 @@ dyad.PLNet(tol=1e-2, **{NETWORK}).fit("data", checkpoint="progress")
     model = PLNet(tol=1e-2, **NETWORK)
     resumed = model.fit(tmp_path / "data", checkpoint=tmp_path / "progress").utilities(DATA)
     assert_array_equal(resumed, model.fit(tmp_path / "data").utilities(DATA))
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_a_sampled_curvature_leads_to_the_same_optimum(rare, monkeypatch):
+    # A feature that three rankings have is all but sure to be absent from the sample.
+    column = np.arange(600) < 3 if rare else np.arange(600) % 2
+    data = rebuilt(contexts=np.column_stack([DATA.contexts, column]))
+    expected = BilinPL(alpha=0.1).fit(data)
+    monkeypatch.setattr(curvature, "_LEAST_SAMPLE", 30)
+    monkeypatch.setattr(curvature, "_SAMPLE_PER_COLUMN", 1)
+    for source in data, [data[:100], data[100:100], data[100:]]:
+        assert_allclose(BilinPL(alpha=0.1).fit(source).coef_, expected.coef_, atol=1e-4)

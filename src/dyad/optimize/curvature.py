@@ -3,10 +3,13 @@
 For W it is the second moment of the contexts times the within-ranking covariance of the items,
 and for β that of the dyad features. Entries are weighted by the Hessian's diagonal in the
 utilities. Directions in which no utility gap changes are left out, so solvers never enter them.
+
+On large data an exact measurement would cost several evaluations of the loss, so a sample is
+measured, unless it misses a direction.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +22,11 @@ from dyadcore.design import Design
 from dyadcore.kernels import pl
 from dyadcore.lists import CHUNK_ENTRIES, Floats, Ints, Lists, Span
 from dyadcore.parallel import ordered_sum
+from dyadcore.sparse_design import design_for
 
 _WIDEST_FULL = 2048  # beyond this many columns, a covariance is cut to its diagonal
 _MOST_FULL_LABELS = 32
+_LEAST_SAMPLE, _SAMPLE_PER_COLUMN, _MOST_SHARE = 30_000, 150, 0.25
 _FLAT = 1e-12  # a variance below this share of the columns' own is rounding
 _LEAST_CURVATURE = 1e-6  # keeps certain outcomes from looking like unidentified directions
 
@@ -98,8 +103,20 @@ def _within(
     return [moment, total]
 
 
-def _sums(design: Design, weights: Floats) -> list[Any]:
+def _sample(design: Design, share: float) -> Design:
+    """Return the design of some rankings, weighted to stand for all."""
+    n = len(design.lists)
+    rows = np.sort(np.random.default_rng(0).choice(n, int(np.ceil(share * n)), replace=False))
+    lists = design.lists.take(rows)
+    weights = lists.evidence() * n / max(1, len(rows))
+    lists = replace(lists, weights=weights, context=rows if lists.context is None else lists.context)
+    options = {"efron": design.efron, "n_threads": design.n_threads, "dtype": design.dtype}
+    return design_for(lists, design.contexts, design.items, **options)
+
+
+def _sums(design: Design, weights: Floats, share: float) -> list[Any]:
     """Return the Hessian's trace in the utilities, and the three factors' moments."""
+    design = design if share == 1 else _sample(design, share)
     lists, operands, c = design.lists, design.prepare(weights), design.shape[1]
     items = design.items
     if items is None and 0 < c <= _MOST_FULL_LABELS:
@@ -156,9 +173,22 @@ class Curvature:
         The eigenvalues; 0 marks a direction that the data do not determine.
     """
 
-    def __init__(self, objective: Objective, point: Point) -> None:
+    def __init__(self, objective: Objective, point: Point, rank: int | None = None) -> None:
         census, scaling = objective.census, objective.scaling
         self._objective, self._split = objective, scaling.split
+        r, c, d = len(scaling.gain), len(scaling.item_gain), len(scaling.dyad_gain)
+        if rank is None:
+            centred = objective.labels and c <= _MOST_FULL_LABELS and not census.varying
+            rank = (r + int(scaling.intercept)) * (c - centred) + d
+        share = max(_LEAST_SAMPLE, _SAMPLE_PER_COLUMN * max(r, c, d)) / census.n_informative
+        sampled = share < _MOST_SHARE and self._measure(point, share)
+        if not (sampled and np.count_nonzero(self.values) >= rank):
+            self._measure(point, 1.0)
+
+    def _measure(self, point: Point, share: float) -> bool:
+        """Set the axes from a share of the rankings, and return whether any of them informs."""
+        objective = self._objective
+        census, scaling = objective.census, objective.scaling
         sums: list[Any]
         bare = objective.has_only_labels and census.open_tail
         if bare and tails.are_long(census.n_entries, census.n_stored):
@@ -167,8 +197,10 @@ class Curvature:
             expected = np.maximum(point.nll_gradient + chosen, _LEAST_CURVATURE * chosen.mean())
             sums = [expected.sum(), np.empty(0), np.empty((0, 0)), expected, 0.0]
         else:
-            sums = objective.designs.total(_sums, scaling.weights(point.theta))
+            sums = objective.designs.total(_sums, scaling.weights(point.theta), share)
         trace, first, second, item_moment, item_total, *dyads = sums
+        if share < 1 and not trace:
+            return False
         first, second = first / trace, second / trace
 
         if second.ndim == 1:
@@ -187,10 +219,11 @@ class Curvature:
         kronecker = np.outer(self._left.values, self._right.values)
         self._shape = kronecker.shape
         self.values = np.concatenate([kronecker.ravel(), self._dyads.values])
+        return True
 
     def at(self, point: Point) -> "Curvature":
         """Measure it again at another point."""
-        return Curvature(self._objective, point)
+        return Curvature(self._objective, point, int(np.count_nonzero(self.values)))
 
     def into(self, theta: Floats) -> Floats:
         """Return the coordinates of θ, or of a gradient, in the eigenbasis."""

@@ -50,7 +50,7 @@ def choose_alpha(
             progress=progress,
         )
         point, n_iter = solution.point, n_iter + solution.n_iter
-        curvature = Curvature(objective, point)
+        curvature = curvature.at(point)
         earlier, alpha = alpha, _best_for_quadratic(point, curvature, alpha, limits)
         if abs(np.log(alpha / earlier)) < _SETTLED or n_iter >= max_iter:
             break
