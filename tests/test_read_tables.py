@@ -287,3 +287,15 @@ def test_doubtful_items_get_a_warning(read):
         read("first,second\na,b\n", items=items, unranked="below")
     with pytest.warns(UserWarning, match="letter case.*'Tea', 'tea'"):
         read("winner,loser\nTea,b\nb,tea\n")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("late", ["x", "01"])
+def test_a_long_file_whose_last_id_is_text(read, late, end):
+    rows = (f"{i // 2},{'ab'[i % 2]},{i}.5{end}" for i in range(400_000))
+    text = f"ranking,item,score{end}{''.join(rows)}{late},a,1{end}"
+    rankings = read(text)
+    assert len(rankings) == 200_001
+    assert {late, "1"} < set(rankings.names)
+    with pytest.raises(ValueError, match="line 400003: the row has more cells"):
+        read(text + "9,a,1,5")

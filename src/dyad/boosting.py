@@ -79,5 +79,5 @@ def _read(grades: Any, scores: Any, weight: Any, group: Any) -> tuple[Lists, Int
     lists = Lists(offsets_from(sizes), np.zeros(len(grades), np.int32), 1)
     if (by_row := read_weights(weight, len(grades), None, "weight")) is not None:
         lists = replace(lists, weights=lists.reduce(np.add, by_row) / np.maximum(sizes, 1))
-    lists, rows = lists.sorted_by(-grades)
+    lists, rows = lists.best_first(grades)
     return lists, rows, scores[rows]

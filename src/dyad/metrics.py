@@ -75,7 +75,7 @@ def spearman(
     """Return the correlation of true and predicted mid-ranks; 0 if the prediction is all tied."""
     data, u = _read(y_true, y_pred, utilities, sample_weight)
     truth = data.lists.chunk()
-    predicted, order = truth.sorted_by(-u)
+    predicted, order = truth.best_first(u)
     middle = truth.spread(truth.lengths + 1) / 2
     a, b = truth.mid_ranks()[order] - middle, predicted.mid_ranks() - middle
     norm = np.sqrt(truth.reduce(np.add, a * a) * truth.reduce(np.add, b * b))
@@ -188,7 +188,7 @@ def _without_calibration(data: Data) -> Data:
 
 
 def _average_precision(lists: Lists, relevant: Flags, u: Floats) -> Floats:
-    predicted, order = lists.sorted_by(-u)
+    predicted, order = lists.best_first(u)
     relevant, starts = relevant[order], lists.spread(lists.offsets[:-1])
     reach, hits = predicted.ranks() + predicted.group_sizes() - 1, offsets_from(relevant)
     precisions = (hits[starts + reach] - hits[starts]) / reach
@@ -197,7 +197,7 @@ def _average_precision(lists: Lists, relevant: Flags, u: Floats) -> Floats:
 
 def _collected(truth: Lists, gains: Floats, u: Floats, discount: Floats) -> Floats:
     """Return Σ gain · the discount of its predicted position, averaged over ties."""
-    predicted, order = truth.sorted_by(-u)
+    predicted, order = truth.best_first(u)
     group = truth.spread(truth.offsets[:-1]) + predicted.ranks() - 1
     shared = np.bincount(group, discount, len(u))[group] / predicted.group_sizes()
     return truth.reduce(np.add, gains[order] * shared)
@@ -226,7 +226,7 @@ def regret(
         cost = np.where(np.isnan(cost), truth.spread(truth.reduce(np.fmax, cost)), cost)
     cost = np.nan_to_num(cost - truth.spread(truth.reduce(np.minimum, cost)))
 
-    predicted, order = truth.sorted_by(-u)
+    predicted, order = truth.best_first(u)
     cost, before, size = cost[order], predicted.ranks() - 1, predicted.group_sizes()
     drawn = np.clip(np.minimum(cutoff, len(u)) - before, 0, size)
     best_sure = truth.spread(truth.reduce(np.minimum, np.where(drawn == size, cost, np.inf)))

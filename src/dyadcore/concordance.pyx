@@ -3,9 +3,9 @@
 import numpy as np
 
 from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
 
 from dyadcore._simd cimport start_of
-from libc.string cimport memcpy
 
 cdef enum:
     SHORT = 12  # insertion sort wins up to here

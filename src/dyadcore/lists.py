@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dyadcore import concordance, structure
+from dyadcore.parallel import run_all
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
@@ -173,12 +174,32 @@ class Lists:
             self.open_tail,
         )
 
-    def sorted_by(self, key: Floats) -> tuple[Lists, Ints]:
-        """Return the rankings in the order of rising key, equal keys tied, and that order."""
-        key = np.ascontiguousarray(key, np.float64)
-        order = concordance.argsort_within(self.offsets, key)
-        result = self._select(self.offsets, slice(None), order)
-        return replace(result, tied=ties_from(self.offsets, key[order])), order
+    def sorted_by(
+        self, values: Floats, key: Callable[[Floats], Floats], n_threads: int = 1
+    ) -> Lists:
+        """Return the rankings in the order of rising ``key(values)``, with equal keys tied."""
+        tied = np.zeros(len(values), np.uint8)
+        arrays = {name: getattr(self, name) for name in ("items", "features", "scores")}
+        arrays |= {"context": self.context} if self.varying else {}
+        moved = {name: np.empty_like(own) for name, own in arrays.items() if own is not None}
+
+        def sort(span: Span) -> None:
+            offsets = self.offsets[span[0] : span[1] + 1]
+            entries, offsets = slice(offsets[0], offsets[-1]), offsets - offsets[0]
+            keys = np.ascontiguousarray(key(values[entries]), np.float64)
+            own = concordance.argsort_within(offsets, keys)
+            if (flags := ties_from(offsets, keys[own])) is not None:
+                tied[entries] = flags
+            for name, target in moved.items():
+                target[entries] = arrays[name][entries][own]
+
+        run_all(sort, self.stored().spans(), n_threads)
+        return replace(self, tied=tied if tied.any() else None, **moved)
+
+    def best_first(self, values: Floats) -> tuple[Lists, Ints]:
+        """Return the rankings in the order of falling values, and that order of their entries."""
+        numbered = replace(self, items=np.arange(len(values))).sorted_by(values, np.negative)
+        return replace(numbered, items=self.items[numbered.items]), numbered.items
 
     def spread(self, per_ranking: NDArray[Any]) -> NDArray[Any]:
         """Repeat each ranking's value, or row, for each of its stored entries."""

@@ -74,5 +74,8 @@ def as_ids(codes: Any, texts: list[str], *, sort: bool = True) -> pd.Categorical
         texts = [text.removesuffix(".0") for text in texts]
     own, names = pd.factorize(np.array([text or None for text in texts], object))
     ids = pd.Index([int(name) for name in names] if all(map(_WHOLE.fullmatch, names)) else names)
-    result = pd.Categorical.from_codes(np.append(own, -1)[codes], ids, validate=False)
-    return result.reorder_categories(ids.sort_values()) if sort else result
+    if sort:
+        ids, order = ids.sort_values(return_indexer=True)
+        own = np.append(np.argsort(order), -1)[own]
+    places = np.append(own, -1).astype(np.min_scalar_type(-len(ids) - 2))
+    return pd.Categorical.from_codes(places.take(codes), ids, validate=False)

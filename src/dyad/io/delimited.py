@@ -3,11 +3,13 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,10 +17,11 @@ import pandas as pd
 from dyad.io.cells import decimal_mark
 from dyad.io.options import Options
 from dyad.io.sheet import UNNAMED, Sheet, folded, header
+from dyadcore.parallel import count_threads, ordered_map, slices
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 22, 300
-_SCAN = 1 << 18
+_SCAN = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
 
 def sniff(name: str, text: bytes, options: Options, *, headed: bool = True) -> Dialect:
     """Find the separator that gives even rows, and the header below any title."""
-    sample = text[:_SAMPLE_BYTES]
+    sample = text[: min(_SAMPLE_BYTES, start_of_line(text, 4 * _SAMPLE_ROWS))]
     trials = {sep: _records(name, sample, sep, _SAMPLE_ROWS) for sep in options.sep or _SEPARATORS}
 
     def evenness(sep: str) -> tuple[bool, int]:
@@ -101,45 +104,63 @@ def _headers(rows: list[tuple[int, list[str]]]) -> Iterator[tuple[list[str], int
         yield (above := cells), position
 
 
-def after_lines(text: bytes, n_lines: int) -> bytes:
-    """Return a text without its first lines."""
-    stream = io.BytesIO(text)
+def start_of_line(text: bytes, n_lines: int) -> int:
+    """Return where a text goes on after its first lines."""
+    start = 0
     for _ in range(n_lines):
-        stream.readline()
-    return stream.read()
+        start = text.find(b"\n", start) + 1 or len(text)
+    return start
 
 
-def parse(name: str, body: bytes, dialect: Dialect, first_line: int, options: Options) -> Sheet:
-    """Return the rows that hold something."""
+def parse(
+    name: str,
+    text: bytes,
+    start: int,
+    dialect: Dialect,
+    first_line: int,
+    options: Options,
+    path: Path | None = None,
+) -> Sheet:
+    """Return the rows from `start` on that hold something.
+
+    `path` is a file that holds the same text, which pandas may parse on threads.
+    """
     # Where a point might group thousands, the cells that have one must reach us as text.
     mark = options.decimal or dialect.usual_decimal or ("," if dialect.sep == ";" else ".")
     names = dialect.names
 
-    def load(**extra: object) -> pd.DataFrame:
-        try:
-            return pd.read_csv(
-                io.BytesIO(body),
-                sep=dialect.sep,
-                names=names,
-                decimal=mark,
-                keep_default_na=False,
-                na_values=[""],
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                low_memory=False,
-                **extra,
-            )
-        except (pd.errors.ParserError, OverflowError) as error:
-            raise ValueError(_explained(name, str(error), first_line)) from None
+    spaced = text.find(b" ", start) >= 0
 
-    if not body or body.isspace():
+    def load(**extra: object) -> pd.DataFrame:
+        (stream := io.BytesIO(text)).seek(start)
+        try:
+            # A column that is numbers in some parts only is read again, as text.
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                return pd.read_csv(
+                    path or stream,
+                    skiprows=0 if path is None else dialect.n_lines,
+                    low_memory=path is not None,
+                    compression=None,
+                    sep=dialect.sep,
+                    names=names,
+                    decimal=mark,
+                    keep_default_na=False,
+                    na_values=[""],
+                    skip_blank_lines=False,
+                    skipinitialspace=spaced,  # it slows the parser
+                    **extra,
+                )
+        except (pd.errors.ParserError, OverflowError) as error:
+            raise ValueError(_explained(name, str(error), 1 if path else first_line)) from None
+
+    if not re.compile(rb"\S").search(text, start):
         raise ValueError(f"{name} has a header, but no rows")
     frame = load()
     if not isinstance(frame.index, pd.RangeIndex):
         raise ValueError(f"{name}, line {first_line}: the row has more cells than the header")
     lines = pd.RangeIndex(first_line, first_line + len(frame))
-    if b'"' in body and body.count(b"\n", 0, -1) + 1 != len(frame):
-        ends = [line for line, _ in _records(name, body, dialect.sep, None)]
+    if text.find(b'"', start) >= 0 and text.count(b"\n", start, -1) + 1 != len(frame):
+        ends = [line for line, _ in _records(name, text[start:], dialect.sep, None)]
         lines = (
             first_line + np.array([0, *ends])[: len(frame)] if len(ends) == len(frame) else lines
         )
@@ -156,7 +177,7 @@ def parse(name: str, body: bytes, dialect: Dialect, first_line: int, options: Op
         line = frame.index[_filled_rows(frame[[last]])][0]
         raise ValueError(f"{name}, line {line}: the row has more cells than the header")
 
-    padded = cache(lambda: _has_padded_numbers(body))
+    padded = cache(lambda: _has_padded_numbers(text, start))
 
     def as_written(column: str) -> pd.Series | None:
         values = frame[column]
@@ -164,40 +185,38 @@ def parse(name: str, body: bytes, dialect: Dialect, first_line: int, options: Op
             return None
         if values.dtype == np.int64 and not padded():
             return None
-        return load(dtype=str, usecols=None if len(body) < _SCAN else [column])[column][kept]
+        wanted = None if len(text) < _SCAN else [column]
+        return load(dtype=str, usecols=wanted)[column][kept]
 
     return Sheet(name, frame, "line", options.decimal, dialect.usual_decimal, as_written)
 
 
 def _filled_rows(frame: pd.DataFrame) -> np.ndarray:
-    empty = np.arange(len(frame))
+    empty = np.ones(len(frame), bool)
     for _, values in sorted(frame.items(), key=lambda pair: pair[1].dtype.kind == "O"):
-        own = values if len(empty) == len(frame) else values.iloc[empty]
-        blank = (
-            own.isna()
-            if own.dtype.kind != "O"
-            else own.isna() | (own.astype(str).str.strip() == "")
-        )
-        empty = empty[blank.to_numpy()]
-        if not len(empty):
+        if values.dtype.kind == "O":
+            own = values[empty]
+            empty[empty] = own.isna() | (own.astype(str).str.strip() == "")
+        else:
+            empty &= values.isna().to_numpy()
+        if not empty.any():
             break
-    filled = np.ones(len(frame), bool)
-    filled[empty] = False
-    return filled
+    return ~empty
 
 
-def _has_padded_numbers(body: bytes) -> bool:
+def _has_padded_numbers(text: bytes, start: int) -> bool:
     """Return whether some cell may be a number like 007 or +7, which is another id than 7."""
-    if b"+" in body or re.match(rb"0\d", body):
-        return True
-    codes = np.frombuffer(body, np.uint8)
-    for start in range(0, len(codes), _SCAN):
-        block = codes[start : start + _SCAN + 2]
+    codes = np.frombuffer(text, np.uint8, offset=start)
+
+    def scan(part: slice) -> bool:
+        block = codes[part.start : part.stop + 2]
         digit = block - np.uint8(ord("0")) < 10
         opens = ~digit[:-2] & (block[:-2] != ord("."))
-        if (opens & (block[1:-1] == ord("0")) & digit[2:]).any():
-            return True
-    return False
+        return bool((opens & (block[1:-1] == ord("0")) & digit[2:]).any())
+
+    if text.find(b"+", start) >= 0 or re.compile(rb"0\d").match(text, start):
+        return True
+    return any(list(ordered_map(scan, slices(len(codes), _SCAN), count_threads(None))))
 
 
 def _explained(name: str, message: str, first_line: int) -> str:
@@ -209,7 +228,12 @@ def _explained(name: str, message: str, first_line: int) -> str:
     return f"{name} cannot be read as a table: {message.strip()}"
 
 
-def read_delimited(name: str, text: bytes, options: Options, *, headed: bool = True) -> Sheet:
-    """Return the sheet of a whole text."""
+def read_delimited(
+    name: str, text: bytes, options: Options, *, headed: bool = True, path: Path | None = None
+) -> Sheet:
+    """Return the sheet of a whole text; `path` is as in `parse`."""
     dialect = sniff(name, text, options, headed=headed)
-    return parse(name, after_lines(text, dialect.n_lines), dialect, dialect.n_lines + 1, options)
+    start = start_of_line(text, dialect.n_lines)
+    # pandas counts rows rather than lines, so only a plain header is left to it to skip.
+    path = path if dialect.n_lines == 1 else None
+    return parse(name, text, start, dialect, dialect.n_lines + 1, options, path)

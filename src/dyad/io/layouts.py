@@ -96,7 +96,7 @@ def long(sheet: Sheet, options: Options) -> Entries:
         sheet,
         f"a row for each dyad: {_meaning(options, are_scores)} in {column!r}, rankings in "
         f"{ranking!r}, " + ("items without ids" if item is None else f"items in {item!r}"),
-        np.arange(len(sheet)),
+        np.arange(len(sheet), dtype=np.int32 if len(sheet) < 2**31 else np.int64),
         None if item is None else sheet.ids(item),
         _values(sheet, column, options),
         are_scores,

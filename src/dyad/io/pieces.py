@@ -196,9 +196,9 @@ def _text(path: Path, options: Options, n_rows: int) -> Iterator[Sheet]:
 
         start = take(300)
         dialect = delimited.sniff(str(path), start, options)
-        rest = delimited.after_lines(start, dialect.n_lines).splitlines(keepends=True)
+        rest = start[delimited.start_of_line(start, dialect.n_lines) :].splitlines(keepends=True)
         line = dialect.n_lines + 1
         while body := b"".join(rest[:n_rows]) + take(max(0, n_rows - len(rest))):
             if body.strip(f" \n{dialect.sep}".encode()):
-                yield delimited.parse(str(path), body, dialect, line, options)
+                yield delimited.parse(str(path), body, 0, dialect, line, options)
             rest, line = rest[n_rows:], line + body.count(b"\n")

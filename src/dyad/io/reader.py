@@ -165,8 +165,8 @@ def read_source(source: Any, options: Options) -> Reading:
 def _warn_about_items(data: Data, options: Options) -> None:
     if (names := data.item_names) is None:
         return
-    absent = np.bincount(data.lists.items, minlength=len(names)) == 0
-    if data.lists.open_tail and options.items is not None and absent.any():
+    joined = data.lists.open_tail and options.items is not None
+    if joined and (absent := np.bincount(data.lists.items, minlength=len(names)) == 0).any():
         warn(
             f"no ranking names {show_some(names[absent])}, so with unranked='below' they lose "
             "every time; if they were not on offer, take them out of the item table",

@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 
 from dyad.io.cells import NO_TEXT, as_ids, parse_numbers
-from dyad.rankings._tables import as_text, show_some
-from dyadcore.lists import Floats, Ints
+from dyad.rankings._tables import as_text, distinct, show_some
+from dyadcore.lists import Floats, Ints, offsets_from
+from dyadcore.parallel import count_threads, ordered_map, slices
 
 UNNAMED = "(column "
-_MOST_LEVELS = 1000
+_MOST_LEVELS, _BLOCK_ROWS = 1000, 1 << 19
 
 
 def folded(name: Any) -> str:
@@ -137,10 +138,9 @@ class Sheet:
         self.used.add(column)
         written = self.as_written(column)
         try:
-            codes, found = pd.factorize(self.frame[column] if written is None else written)
+            codes, cells = _factorized(self.frame[column] if written is None else written)
         except TypeError:
             raise ValueError(f"{self.name}, column {column!r}: its cells hold lists") from None
-        cells = np.asarray(found, object).tolist()
         return codes, [normalize("NFC", as_text(cell).strip()) for cell in cells]
 
     def combined(self, columns: Iterable[Any]) -> str:
@@ -158,7 +158,8 @@ class Sheet:
         values = self.frame[column]
         if values.dtype == np.int64 and self.as_written(column) is None:
             self.used.add(column)
-            return pd.Categorical(values.to_numpy())
+            codes, found = distinct(values.to_numpy(), "id", self.place)
+            return pd.Categorical.from_codes(codes, found, validate=False)
         ids = as_ids(*self.texts(column))
         if (blank := ids.codes < 0).any():
             raise ValueError(f"{self.place(np.argmax(blank), column)}: the id is blank")
@@ -200,6 +201,19 @@ class Sheet:
                 "texts, and looks like a name; leave it out, or name it in categorical="
             )
         return levels.rename_categories(as_text)
+
+
+def _factorized(values: pd.Series) -> tuple[Ints, list[Any]]:
+    """Return what `pandas.factorize` does, on threads."""
+    blocks, codes = slices(max(1, len(values)), _BLOCK_ROWS), np.empty(len(values), np.int32)
+    parts = list(
+        ordered_map(lambda rows: values.iloc[rows].factorize(), blocks, count_threads(None))
+    )
+    merged, found = pd.factorize(np.concatenate([np.asarray(own, object) for _, own in parts]))
+    starts = offsets_from([len(own) for _, own in parts])
+    for rows, (own, _), start, stop in zip(blocks, parts, starts, starts[1:], strict=False):
+        np.append(merged[start:stop], -1).astype(np.int32).take(own, out=codes[rows], mode="wrap")
+    return codes, found.tolist()
 
 
 def frame_sheet(name: str, frame: pd.DataFrame, first_row: int = 1) -> Sheet:

@@ -17,7 +17,7 @@ from dyad.io.arff import read_arff_features
 from dyad.io.delimited import read_delimited
 from dyad.io.options import Options
 from dyad.io.sheet import Sheet, folded, frame_sheet
-from dyad.io.text import GROWTH, IN_PIECES, read_text
+from dyad.io.text import GROWTH, IN_PIECES, holds, read_text
 from dyad.rankings._tables import as_text, show_some
 from dyadcore.memory import require_memory
 
@@ -47,7 +47,8 @@ def open_table(source: Any, what: str, options: Options) -> Sheet:
             require_memory(40.0 * cells, f"reading {path}", IN_PIECES)
             frame = file.read().to_pandas()
         return frame_sheet(str(path), frame)
-    return read_delimited(str(path), read_text(path, options.encoding), options)
+    text = read_text(path, options.encoding)
+    return read_delimited(str(path), text, options, path=path if holds(path, text) else None)
 
 
 def as_path(source: Any, what: str) -> Path:

@@ -13,7 +13,7 @@ from typing import Any
 from dyadcore.memory import require_memory, total_memory
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_BLOCK = 1 << 24
+_BLOCK = 1 << 22
 GROWTH = 10  # bytes of memory that a byte of text may take while it is read
 IN_PIECES = "turn it into shards with dyad.convert"
 
@@ -36,16 +36,27 @@ def opened(path: Path) -> Iterator[Any]:
 def read_text(path: Path, encoding: str | None) -> bytes:
     """Return a whole file as `to_utf8` does, unless it is too large."""
     require_memory(GROWTH * path.stat().st_size, f"reading {path}", IN_PIECES)
-    blocks, most = [], total_memory() / GROWTH
+    blocks, most, size = [], total_memory() / GROWTH, 0
+    step = max(_BLOCK, path.stat().st_size)  # a plain file comes in one block, which needs no copy
     with opened(path) as file:
-        while block := file.read(_BLOCK):
+        while block := file.read(step):
             blocks.append(block)
-            if (size := _BLOCK * len(blocks)) > most:
+            if (size := size + len(block)) > most:
                 require_memory(GROWTH * size, f"reading {path}, once unpacked,", IN_PIECES)
     text = to_utf8(b"".join(blocks), encoding, path)
     if not text or text.isspace():
         raise ValueError(f"{path} is empty")
     return text
+
+
+def holds(path: Path, text: bytes) -> bool:
+    """Return whether a long text is its file's content as it is, but perhaps for line ends."""
+    if len(text) < _BLOCK or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        first = file.readline(_BLOCK)
+    extra = text.count(b"\n") if first.endswith(b"\r\n") else 0
+    return text.startswith(first.rstrip()) and path.stat().st_size == len(text) + extra
 
 
 def to_utf8(raw: bytes, encoding: str | None, path: Path) -> bytes:

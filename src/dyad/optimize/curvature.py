@@ -109,7 +109,9 @@ def _sample(design: Design, share: float) -> Design:
     rows = np.sort(np.random.default_rng(0).choice(n, int(np.ceil(share * n)), replace=False))
     lists = design.lists.take(rows)
     weights = lists.evidence() * n / max(1, len(rows))
-    lists = replace(lists, weights=weights, context=rows if lists.context is None else lists.context)
+    lists = replace(
+        lists, weights=weights, context=rows if lists.context is None else lists.context
+    )
     options = {"efron": design.efron, "n_threads": design.n_threads, "dtype": design.dtype}
     return design_for(lists, design.contexts, design.items, **options)
 

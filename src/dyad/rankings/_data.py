@@ -20,7 +20,8 @@ from dyad.rankings._tables import (
     read_weights,
 )
 from dyadcore import structure
-from dyadcore.lists import Ints, Lists
+from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.parallel import count_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,8 +229,13 @@ def is_below(unranked: str | None, first_blank: str | None = None) -> bool:
 
 def order_entries(data: Data, values: Any, *, are_scores: bool) -> Data:
     """Sort each ranking by its entries' ranks or scores; blanks come last, tied."""
-    key = -values if are_scores and not data.lower_is_better else values
-    # Blanks must follow even an infinitely bad score.
-    key = np.nan_to_num(key.astype(np.float64), nan=np.inf, neginf=-np.inf)
-    lists = replace(data.lists, scores=values.astype(np.float64) if are_scores else None)
-    return replace(data, lists=lists.sorted_by(key)[0])
+    values = values.astype(np.float64, copy=False)
+    sign = -1.0 if are_scores and not data.lower_is_better else 1.0
+
+    def key(own: Floats) -> Floats:
+        # Blanks must follow even an infinitely bad score.
+        finite = np.isfinite(own).all()
+        return sign * own if finite else np.nan_to_num(sign * own, nan=np.inf, neginf=-np.inf)
+
+    lists = replace(data.lists, scores=values if are_scores else None)
+    return replace(data, lists=lists.sorted_by(values, key, count_threads(None)))

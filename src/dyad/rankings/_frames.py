@@ -24,7 +24,7 @@ from dyad.rankings._tables import (
     show,
     show_some,
 )
-from dyadcore.lists import Ints, Lists, offsets_from
+from dyadcore.lists import Ints, Lists
 from dyadcore.memory import dense
 
 
@@ -123,9 +123,13 @@ def from_frame(
     below = is_below(unranked, f"the rank in row {show(df.index[blank][0])}" if unclear else None)
 
     codes, names = _ids(df, ranking)
-    rows = np.argsort(codes, kind="stable")
-    rows = rows if below else rows[~blank[rows]]
-    offsets = offsets_from(np.bincount(codes[rows], minlength=len(names)))
+    # Most tables are in order already, and a slice copies nothing.
+    rows: Any = slice(None)
+    if (blank.any() and not below) or np.any(codes[1:] < codes[:-1]):
+        rows = np.argsort(codes, kind="stable")
+        rows = rows if below else rows[~blank[rows]]
+    firsts = np.searchsorted(codes[rows], np.arange(len(names), dtype=codes.dtype))
+    offsets = np.append(firsts, len(codes[rows]))
     data = _with_items(df, rows, offsets, item, by_item, items)
     data = replace(data, names=names, lower_is_better=lower_is_better and rank is None)
 
@@ -152,10 +156,12 @@ def from_frame(
 
 
 def _with_items(
-    df: pd.DataFrame, rows: Ints, offsets: Ints, item: Any, columns: list[Any], items: Any
+    df: pd.DataFrame, rows: Any, offsets: Ints, item: Any, columns: list[Any], items: Any
 ) -> Data:
     if item is None:
-        lists = Lists(offsets, rows, int(np.diff(offsets).max(initial=0)))
+        lists = Lists(
+            offsets, np.empty(offsets[-1], np.int32), int(np.diff(offsets).max(initial=0))
+        )
         return Data(replace(lists, items=lists.positions().astype(np.int32)), anonymous=True)
     codes, ids = _ids(df, item)
     table: Table | None
@@ -166,4 +172,8 @@ def _with_items(
         codes, ids = find_rows(known, ids, "the item table")[codes], known
     else:
         table = _side(df, codes, ids, columns, items, "item")
-    return Data(Lists(offsets, codes[rows].astype(np.int32), len(ids)), items=table, item_names=ids)
+    return Data(
+        Lists(offsets, codes[rows].astype(np.int32, copy=False), len(ids)),
+        items=table,
+        item_names=ids,
+    )

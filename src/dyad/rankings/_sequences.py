@@ -1,6 +1,7 @@
 """Rankings from sequences that list items, best first."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from numbers import Integral
@@ -40,6 +41,8 @@ def _rows(lists: Any) -> tuple[list[Any], pd.Index | None]:
     elif isinstance(lists, pd.DataFrame):
         names, lists = lists.index, lists.to_numpy(object)
     rows = list(lists)
+    if set(map(type, rows)) <= {list, tuple, np.ndarray}:
+        return rows, names
     for i, row in enumerate(rows):
         if not isinstance(row, list | tuple | np.ndarray):
             if isinstance(row, str | bytes | set | frozenset | Mapping) or not isinstance(
@@ -52,11 +55,14 @@ def _rows(lists: Any) -> tuple[list[Any], pd.Index | None]:
     return rows, names
 
 
-def _flatten(rows: list[Any], groups: tuple[type, ...]) -> tuple[Ints, list[Any], Ints | None]:
+def _flatten(rows: list[Any], groups: tuple[type, ...]) -> tuple[Ints, Any, Ints | None]:
     """Return offsets, entries and tie flags; an element of a `groups` type is a tie group."""
     offsets = offsets_from(np.fromiter(map(len, rows), np.int64, len(rows)))
     flat = list(chain.from_iterable(rows))
-    if not any(issubclass(kind, groups) for kind in set(map(type, flat))):
+    if (kinds := set(map(type, flat))) == {int}:
+        with suppress(OverflowError):
+            return offsets, np.fromiter(flat, np.int64, len(flat)), None
+    if not any(issubclass(kind, groups) for kind in kinds):
         return offsets, flat, None
     members: list[Any] = [entry if isinstance(entry, groups) else (entry,) for entry in flat]
     sizes = np.fromiter(map(len, members), np.int64, len(members))
@@ -156,7 +162,7 @@ def from_orderings(
         flat, tied, names = np.asarray(lists).ravel(), None, None
     else:
         rows, names = _rows(lists)
-        offsets, flat, tied = _flatten(rows, _GROUPS)  # type: ignore[assignment]
+        offsets, flat, tied = _flatten(rows, _GROUPS)
     known = _known_items(items, item_names, n_items)
     data = _assemble(offsets, read_ids(flat), tied, names, known, is_below(unranked))
     return _finish(data, contexts, context_ids, weights, dyad_features)
@@ -212,7 +218,7 @@ def from_dyads(
         for k, pair in enumerate(pairs):
             if not isinstance(pair, _GROUPS) or len(pair) != 2 or any(map(np.ndim, pair)):
                 raise ValueError(
-                    f"{locator(offsets, names)(k)} lists {pair!r}, which is no (context, item) "
+                    f"{locator(offsets, names)(k)} lists {show(pair)}, which is no (context, item) "
                     "pair of indices or names; features go in contexts= and items="
                 )
         sides = [read_ids([pair[side] for pair in pairs]) for side in (0, 1)]

@@ -16,6 +16,7 @@ from sklearn.utils import check_array
 from dyad.storage.values import checked_csr
 from dyadcore.lists import Floats, Ints
 from dyadcore.memory import dense
+from dyadcore.parallel import slices
 
 MOST_ROWS = 2**31 - 1  # kernels index tables with 32 bits
 
@@ -315,6 +316,17 @@ def read_ids(values: Any) -> NDArray[Any]:
 
 def distinct(ids: Any, what: str, place: Callable[[int], str]) -> tuple[Ints, pd.Index]:
     """Return a code for each id, and the distinct ids: sorted, where they can be."""
+    own = getattr(ids, "array", ids)
+    if isinstance(own, pd.Categorical) and len(own) and own.codes.min() >= 0:
+        used = np.zeros(len(own.categories), bool)
+        for rows in slices(len(own), 1 << 18):
+            used[own.codes[rows].astype(np.intp)] = True
+            if used.all():
+                return own.codes, own.categories.rename(None)
+    elif isinstance(own, np.ndarray) and own.dtype.kind == "i" and np.all(own[1:] >= own[:-1]):
+        starts = np.flatnonzero(np.append(len(own) > 0, own[1:] != own[:-1]))
+        codes = np.repeat(np.arange(len(starts), dtype=np.int32), np.diff(starts, append=len(own)))
+        return codes, pd.Index(own[starts])
     try:
         codes, names = pd.factorize(ids, sort=True)
     except TypeError:
