@@ -79,8 +79,8 @@ def torch_bilinear(data):
 def torch_votes(train, held, alpha, target):
     """Run PyTorch's L-BFGS until the held-out loss reaches the target, and return that loss.
 
-    The items are projected once for each evaluation, and the votes go in blocks that stay in
-    cache. Checking the held-out votes adds under 1%.
+    The items are projected once for each evaluation, the votes go in blocks that stay in cache,
+    and the gradient is written by hand. Checking the held-out votes adds under 1%.
     """
     with warnings.catch_warnings(action="ignore"):  # the arrays are read-only
         Y = torch.from_numpy(train.items)
@@ -95,19 +95,27 @@ def torch_votes(train, held, alpha, target):
     last = {}
 
     def margins(by_item, x, pair):
-        gaps = by_item.index_select(0, pair[:, 0]).sub_(by_item.index_select(0, pair[:, 1]))
+        signs = torch.tensor([1.0, -1.0]).expand(len(x), 2).contiguous()
+        gaps = torch.nn.functional.embedding_bag(
+            pair, by_item, mode="sum", per_sample_weights=signs
+        )
         return gaps.mul_(x).sum(dim=1)
+
+    # Each item's votes, so that its gradient is one weighted sum of their contexts.
+    by_entry = pairs.ravel().argsort(stable=True)
+    votes, sides = by_entry // 2, 2.0 * (by_entry % 2) - 1
+    starts = torch.searchsorted(pairs.ravel()[by_entry], torch.arange(len(Y)))
 
     @torch.no_grad()
     def closure():
         # Each call of step() starts by asking for the point that the last one ended on.
         if not (last and torch.equal(last["W"], W)):
-            by_item, pulled, loss = Y @ W.T, torch.zeros(len(Y), X.shape[1]), 0.0
-            for x, pair in zip(X.split(4096), pairs.split(4096), strict=True):
-                lost = margins(by_item, x, pair).neg_()
-                loss += torch.nn.functional.softplus(lost).sum().item()
-                rows = x * lost.sigmoid_()[:, None]
-                pulled.index_add_(0, pair[:, 1], rows).index_add_(0, pair[:, 0], rows.neg_())
+            by_item, blocks = Y @ W.T, zip(X.split(2048), pairs.split(2048), strict=True)
+            lost = torch.cat([margins(by_item, *block) for block in blocks]).neg_()
+            loss = torch.nn.functional.softplus(lost).sum(dtype=torch.float64).item()
+            pulled = torch.nn.functional.embedding_bag(
+                votes, X, starts, mode="sum", per_sample_weights=lost.sigmoid_()[votes] * sides
+            )
             loss += alpha / 2 * W.square().sum().item()
             last.update(W=W.clone(), loss=loss, gradient=pulled.T @ Y + alpha * W)
         W.grad = last["gradient"].clone()

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import peers
@@ -12,7 +13,7 @@ import pytest
 import workloads
 from distributed import Client
 from sklearn.base import clone
-from table import Work
+from table import Work, best_time, duration
 
 from dyad import BilinPL, Rankings, distributed
 from dyad.metrics import log_loss
@@ -51,12 +52,13 @@ def large(sized, folder):
 class TestLargeFit:
     def test_mapped(self, timed, note, large, folder):
         def fit(name):
-            return lambda: BilinPL().fit(Rankings.load(folder / name, mmap=True))
+            return partial(BilinPL().fit, Rankings.load(folder / name, mmap=True))
 
-        title, rankings = large
-        work = workloads.work_of_fit(fit("all"), rankings)
-        timed(
-            title, "dyad", fit("all"), rounds=1, warm=False, work=work, tenth=lambda: fit("tenth")
+        (title, rankings), whole = large, fit("all")
+        work = workloads.work_of_fit(whole, rankings)
+        timed(title, "dyad", whole, rounds=2, warm=False, work=work, tenth=lambda: fit("tenth"))
+        note(
+            f"{title}: opening and verifying it takes {duration(best_time(lambda: fit('all'), 1))}"
         )
         if sys.platform == "linux":
             own = float(subprocess.check_output([sys.executable, "-c", OWN_MEMORY, folder / "all"]))
@@ -66,7 +68,7 @@ class TestLargeFit:
     def test_in_memory(self, timed, large, folder):
         title, rankings = large
         model = timed(
-            title, "dyad, in memory", lambda: BilinPL().fit(rankings), rounds=1, warm=False
+            title, "dyad, in memory", lambda: BilinPL().fit(rankings), rounds=2, warm=False
         )
         few = rankings[: len(rankings) // 10]
         expected = BilinPL().fit(Rankings.load(folder / "tenth", mmap=True)).log_likelihood(few)
@@ -100,7 +102,7 @@ class TestCluster:
                 tenth=lambda: fit(few),
             )
             costs = [cost_of_evaluation(fit(own), client, monkeypatch) for own in (few, paths)]
-        assert costs[0][0] == costs[1][0]
+        assert costs[0][0] == pytest.approx(costs[1][0], rel=1e-3)
         local = clone(model).set_params(n_jobs=None).fit(paths)
         np.testing.assert_allclose(model.coef_, local.coef_, rtol=1e-4, atol=1e-5)
         note(

@@ -4,7 +4,7 @@ from cython cimport floating
 from libc.stdint cimport int64_t
 
 cdef enum:
-    RUN = 64  # scores that one vector comparison passes over
+    RUN = 128  # scores that one vector comparison passes over
 
 
 cdef inline bint is_worse(floating a, int64_t i, floating b, int64_t j) noexcept nogil:
@@ -44,10 +44,11 @@ def offer(
             for run in range((scores.shape[1] + RUN - 1) // RUN):
                 row, worst, passed = &scores[i, run * RUN], values[i, 0], 0
                 size = min(<Py_ssize_t>RUN, scores.shape[1] - run * RUN)
-                for j in range(size):
-                    passed += row[j] <= worst
-                if passed == size:
-                    continue
+                if size == RUN:  # a constant length, so that the loop is unrolled
+                    for j in range(RUN):
+                        passed += row[j] <= worst
+                    if passed == RUN:
+                        continue
                 for j in range(size):
                     n_nan += row[j] != row[j]
                     if row[j] > values[i, 0]:

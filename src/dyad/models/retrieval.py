@@ -21,7 +21,7 @@ from dyadcore.parallel import ordered_map, slices
 # Given some rows, return the function that gives their scores for some columns.
 Tiles = Callable[[slice], Callable[[slice], Floats]]
 
-_ROWS, _TILE_CELLS, _TILES_PER_TASK = 512, 1 << 18, 64
+_ROWS, _TILE_CELLS, _MOST_TILES = 512, 1 << 18, 512
 
 
 def check_k(k: Any, most: int) -> int:
@@ -64,7 +64,9 @@ def search(
         width = _TILE_CELLS // len(best)
         banned = None if excluded is None else excluded[rows].tocsc()
         scan = partial(_scan, tiles(rows), (len(best), k), dtype, banned, width, n_items)
-        for found, scores in ordered_map(scan, slices(n_items, width * _TILES_PER_TASK), n_threads):
+        # Each stripe fills its heaps anew, so few long ones are the cheapest.
+        stripes = slices(n_items, width * min(1 + n_items // (width * 2 * n_threads), _MOST_TILES))
+        for found, scores in ordered_map(scan, stripes, n_threads):
             found, scores = np.hstack([best, found]), np.hstack([top, scores])
             order = np.lexsort([found, -scores])[:, :k]
             best, top = (np.take_along_axis(own, order, axis=1) for own in (found, scores))

@@ -26,7 +26,7 @@ from dyadcore.sparse_design import design_for
 
 _WIDEST_FULL = 2048  # beyond this many columns, a covariance is cut to its diagonal
 _MOST_FULL_LABELS = 32
-_LEAST_SAMPLE, _SAMPLE_PER_COLUMN, _MOST_SHARE = 30_000, 150, 0.25
+_LEAST_SAMPLE, _SAMPLE_PER_COLUMN, _MOST_SHARE = 30_000, 150, 0.5
 _FLAT = 1e-12  # a variance below this share of the columns' own is rounding
 _LEAST_CURVATURE = 1e-6  # keeps certain outcomes from looking like unidentified directions
 
