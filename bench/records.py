@@ -87,6 +87,8 @@ def rival_utilities(method, train, test):
     library, objective = method.split()
     # An exponential gain suits five grades, and not a position among dozens.
     linear = grades.max() > 10
+    if linear and objective == "rank_xendcg":  # it has no other gain, so it gets five grades
+        grades = grades * 5 // (grades.max() + 1)
     if library == "LightGBM":
         gains = {"label_gain": list(range(grades.max() + 1))} if linear else {}
         model = lightgbm.LGBMRanker(objective=objective, n_jobs=1, verbose=-1, **gains)

@@ -70,7 +70,8 @@ PHI = np.stack([U, _rng.standard_normal(U.shape)], axis=2)
 
 
 def tells_weights_from_repeats(model):
-    return getattr(model, "random_state", None) is not None or hasattr(model, "n_neighbors")
+    draws = getattr(model, "random_state", None) is not None
+    return (draws and getattr(model, "solver", None) != "lbfgs") or hasattr(model, "n_neighbors")
 
 
 def expected_failures(model):
