@@ -31,7 +31,8 @@ def test_pairwise_comparison_sums_soft_votes():
     votes = np.zeros((60, K))
     for a, b in permutations(range(K), 2):
         rows = np.abs(R[:, a] - R[:, b]) > 0
-        learner = LogisticRegression(C=0.5, tol=1e-10).fit(X[rows], R[rows, a] < R[rows, b])
+        learner = LogisticRegression(tol=1e-10)
+        learner.fit(X[rows], R[rows, a] < R[rows, b], np.full(rows.sum(), 0.5))
         votes[:, a] += learner.predict_proba(X)[:, 1] - 0.5
     assert_allclose(
         baselines.PairwiseComparison(alpha=2).fit(X, R).decision_function(X), votes, atol=1e-5

@@ -70,7 +70,7 @@ def test_the_penalty_sees_standardised_features():
 
 def test_choices_are_multinomial_logistic_regression():
     labels = np.array(list("abcdefgh"))[R.argmin(axis=1)]
-    theirs = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-10).fit(X, labels)
+    theirs = LogisticRegression(fit_intercept=False, tol=1e-10).fit(X, labels, np.full(len(X), 0.5))
     ours = LinPL(alpha=2, fit_intercept=False, scale=False).fit(X, labels)
     assert_array_equal(ours.item_names_, theirs.classes_)
     assert_allclose(ours.coef_.T, theirs.coef_, atol=1e-5)

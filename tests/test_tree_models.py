@@ -71,7 +71,7 @@ def test_boosting_ranks_new_items_and_stops_early(tmp_path, monkeypatch):
 @pytest.mark.parametrize("items", [None, Y], ids=["labels", "features"])
 def test_boosted_predictions_have_the_loss_that_training_saw(items):
     rankings = Rankings.from_ranks(R, contexts=X, items=items)
-    model = BoostedPL(max_iter=8, early_stopping=False).fit(rankings)
+    model = BoostedPL(max_iter=8, early_stopping=False, random_state=0).fit(rankings)
     assert -model.log_likelihood(rankings) / len(X) == pytest.approx(model.loss_curve_[-1])
 
 
@@ -136,3 +136,10 @@ def test_boosting_copes_with_tiny_weights_twin_labels_and_little_data():
     assert model.fit(twins).score(twins) > 0.8
     with pytest.warns(dyad.IdentifiabilityWarning, match="lower min_samples_leaf"):
         model.fit(X[:15], R[:15])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_boosting_goes_on_after_a_round_without_a_split(seed):
+    rankings = Rankings.from_ranks(R, contexts=X, items=Y)
+    model = BoostedPL(max_iter=30, max_features=0.5, early_stopping=False, random_state=seed)
+    assert len(model.fit(rankings).loss_curve_) == 30

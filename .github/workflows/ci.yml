@@ -26,7 +26,7 @@ jobs:
       matrix:
         include:
           - { python: "3.11", resolution: lowest-direct }
-          - { python: "3.14", resolution: highest }
+          - { python: "3.15", resolution: highest }
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:

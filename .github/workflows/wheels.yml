@@ -27,13 +27,13 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
-        python: [cp311, cp312, cp313, cp314]
+        python: [cp311, cp312, cp313, cp314, cp315]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - name: Build the wheel, and run the tests against it
-        run: pipx run --spec "cibuildwheel>=3.2" cibuildwheel
+        run: pipx run --spec "cibuildwheel>=4.4" cibuildwheel
         env:
           CIBW_BUILD: ${{ matrix.python }}-*
       - uses: actions/upload-artifact@v4

@@ -56,9 +56,11 @@ class ConstraintClassification(_LabelWeights):
             shape=(len(pair), lists.n_items * r),
         )
         learner = LogisticRegression(
-            C=1 / self.alpha, fit_intercept=False, solver="newton-cg", tol=1e-8, max_iter=_MAX_ITER
+            fit_intercept=False, solver="newton-cg", tol=1e-8, max_iter=_MAX_ITER
         )
-        self._W = learner.fit(examples, sign, sample_weight=weights).coef_.reshape(-1, r).T
+        # scikit-learn's versions name the penalty differently, so the weights carry it.
+        learner.fit(examples, sign, sample_weight=weights / self.alpha)
+        self._W = learner.coef_.reshape(-1, r).T
 
 
 class LinLL(_LabelWeights):

@@ -31,7 +31,7 @@ class PairwiseComparison(PenalisedRanker):
         order = np.argsort(key, kind="stable")
         keys, starts = np.unique(key[order], return_index=True)
         self._pairs, self._coef = np.divmod(keys, lists.n_items), np.zeros((X.shape[1], len(keys)))
-        learner = LogisticRegression(C=1 / self.alpha, solver="newton-cholesky", tol=1e-8)
+        learner = LogisticRegression(solver="newton-cholesky", tol=1e-8)
         evidence = lists.evidence()
         for j, own in enumerate(np.split(order, starts[1:])):
             lower_won, weights = winner[own] < loser[own], evidence[ranking[own]]
@@ -39,7 +39,7 @@ class PairwiseComparison(PenalisedRanker):
                 self._coef[-1, j] = np.log1p(weights.sum()) * (1 if lower_won[0] else -1)
                 continue
             with config_context(assume_finite=True, skip_parameter_validation=True):
-                learner.fit(X[ranking[own], :-1], lower_won, sample_weight=weights)
+                learner.fit(X[ranking[own], :-1], lower_won, sample_weight=weights / self.alpha)
             self._coef[:, j] = np.append(learner.coef_, learner.intercept_)
 
     def _scores(self, X: Floats, items: Any) -> Floats:

@@ -23,7 +23,7 @@ from dyadcore.parallel import slices
 from dyadcore.trees import Trees
 
 _MOST_OUTPUTS = 32  # up to this many labels, each gets trees of its own
-_CELLS = 1 << 22
+_MOST_IDLE, _CELLS = 50, 1 << 22
 _SHARE = Interval(Real, 0, 1, closed="right")
 
 
@@ -218,15 +218,18 @@ class BoostedPL(PLRanker):
         if not any(dataset.feature_num_bin(j) > 1 for j in range(train.table.shape[1])):
             yield booster, chance
             return
+        idle = 0
         with Progress(type(self).__name__, self.verbose, unit="rounds") as progress:
             for done in range(1, rounds + 1):
-                exhausted = booster.update(fobj=derivatives)
+                # A round finds no split if it draws only context features, which have no effect
+                # by themselves; the next one draws again.
+                idle = idle + 1 if booster.update(fobj=derivatives) else 0
                 loss = (booster.eval_valid if held else booster.eval_train)(mean_loss)[-1][2]
                 if has_blown_up(loss, chance, len(watched.lists)):
                     raise diverged(done, self.learning_rate, "lower it, or raise alpha")
                 progress.step(loss=loss)
                 yield booster, loss
-                if exhausted:
+                if idle > _MOST_IDLE:
                     return
 
     def _sums(self, table: Floats) -> Floats:
