@@ -98,6 +98,7 @@ class TestCluster:
                 "dyad" if n_workers == 2 else "dyad, on one worker",
                 fit(paths),
                 rounds=3,
+                warm=False,
                 work=workloads.work_of_fit(fit(paths), rankings),
                 tenth=lambda: fit(few),
             )

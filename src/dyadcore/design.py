@@ -140,6 +140,8 @@ class Design:
 
     def split(self, w: Floats) -> tuple[Floats, Floats]:
         """Return W and β as views of a parameter vector."""
+        if w.shape != (self.size,):
+            raise ValueError(f"these data need {self.size} weights, not {w.size}")
         cut = self.size - self.n_features
         return w[:cut].reshape(self.shape), w[cut:]
 

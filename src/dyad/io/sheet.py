@@ -70,7 +70,8 @@ class Sheet:
                 and (own := self.as_written(column)) is not None
             ):
                 head[column] = own.to_numpy()
-        frame, written = pd.concat([self.frame, other.frame]), other.as_written
+        # A piece lacks a column without a name if that is empty in it.
+        frame, written = pd.concat([self.frame, other.frame], join="inner"), other.as_written
 
         def as_written(column: str) -> pd.Series | None:
             own = written(column)

@@ -165,6 +165,7 @@ class Schema:
             and all(
                 own is None or names is None or own.names.equals(names) for own, names in encoded
             )
+            and (self.item_names is None or self.item_names.is_unique)
             and (self.items is None or (self.items.is_sound() and not self.uses_labels))
         )
 

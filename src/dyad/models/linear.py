@@ -316,7 +316,8 @@ class LinearRanker(Reports, ShardedRanker, OnlineRanker):
             super()._is_sound()
             and shapes == [(r + 1, c), (d,), (size,), (r,), (d,)]
             and self._theta.dtype == np.float64
-            and scaling.item_gain.shape == (c,)
+            and (scaling.centre.shape, scaling.item_gain.shape) == ((r,), (c,))
+            and self._stream.moments.has_widths(r, None if self._schema.items is None else c, d)
             and (known is None or known.hessian.shape == known.scatter.shape == (size, size))
         )
 

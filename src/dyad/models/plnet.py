@@ -300,11 +300,12 @@ class PLNet(ShardedRanker, OnlineRanker):
 
     def _is_sound(self) -> bool:
         network, state, schema = self._network, self._solver_state, self._schema
+        r, c, d = schema.widths
         n_scaled = network.n_inputs - network.labels * network.n_item_inputs
         return (
             super()._is_sound()
-            and (network.n_contexts, network.n_item_inputs, network.n_dyad_features)
-            == schema.widths
+            and (network.n_contexts, network.n_item_inputs, network.n_dyad_features) == (r, c, d)
+            and self._moments.has_widths(r, None if schema.items is None else c, d)
             and network.labels == schema.uses_labels
             and min(network.widths) > 0
             and 0 <= network.activation < len(ACTIVATIONS)

@@ -123,6 +123,12 @@ class FeatureMoments:
             Moments.of(features, by_entry, n_threads),
         )
 
+    def has_widths(self, r: int, c: int | None, d: int) -> bool:
+        """Return whether moments from a file are of so many features; None is no item table."""
+        sides = self.contexts, self.items, self.dyads
+        shapes = [own and (own.mean.shape, own.variance.shape) for own in sides]
+        return shapes == [None if n is None else ((n,), (n,)) for n in (r, c, d)]
+
     def __add__(self, other: FeatureMoments) -> FeatureMoments:
         items = None if self.items is None or other.items is None else self.items + other.items
         return FeatureMoments(self.contexts + other.contexts, items, self.dyads + other.dyads)
