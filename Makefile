@@ -42,7 +42,8 @@ lint: $(VENV)/built $(VENV)/lint.txt
 	$(BIN)/mypy
 
 # Builds the sdist and a wheel from it, and runs the demo of that wheel away from the checkout.
-wheel: $(VENV)/lint.txt
+wheel: | $(BIN)/python
+	$(INSTALL) build
 	rm -rf dist
 	$(BIN)/python -m build . > $(VENV)/wheel.log 2>&1 || { tail -n 40 $(VENV)/wheel.log; exit 1; }
 	away=$$(mktemp -d) && trap 'rm -rf "$$away"' EXIT && $(PYTHON) -m venv "$$away/venv" && \
