@@ -47,12 +47,16 @@ CHANGES = [
 
 MODELS = {
     "BilinPL": lambda: dyad.BilinPL(alpha=1, max_iter=3),
-    "SGD": lambda: dyad.BilinPL(alpha=1, solver="sgd", max_iter=2),
+    "SGD": lambda: dyad.BilinPL(alpha=1, solver="sgd", max_iter=2, random_state=0),
     "MM": lambda: dyad.LinPL(alpha=1, solver="mm", max_iter=2),
-    "PLNet": lambda: dyad.PLNet(hidden_layer_sizes=(3, 2), max_iter=2),
+    "PLNet": lambda: dyad.PLNet(hidden_layer_sizes=(3, 2), max_iter=2, random_state=0),
     "IBPL": lambda: dyad.IBPL(n_neighbors=3),
-    "ForestPL": lambda: dyad.ForestPL(n_estimators=2, min_samples_leaf=2, pairwise=True),
-    "BoostedPL": lambda: dyad.BoostedPL(max_iter=2, min_samples_leaf=2, early_stopping=False),
+    "ForestPL": lambda: dyad.ForestPL(
+        n_estimators=2, min_samples_leaf=2, pairwise=True, random_state=0
+    ),
+    "BoostedPL": lambda: dyad.BoostedPL(
+        max_iter=2, min_samples_leaf=2, early_stopping=False, random_state=0
+    ),
 }
 
 
@@ -110,7 +114,11 @@ CALLS = {
     "sample": (distribution.sample, U),
     "smacof": (lambda *a: dyad.smacof(*a, max_iter=2), DELTA, DELTA + 1, X),
     "unfolding": (dyad.DyadicUnfolding(alpha=0.1, beta=0.1, max_iter=2).fit, U, X, Y),
-    "SiDRa": (lambda *a: dyad.SiDRa(max_steps=9).fit(*a).top_k(a[0], 2), X, np.arange(12) % 3),
+    "SiDRa": (
+        lambda *a: dyad.SiDRa(max_steps=9, random_state=0).fit(*a).top_k(a[0], 2),
+        X,
+        np.arange(12) % 3,
+    ),
 }
 
 

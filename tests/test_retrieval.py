@@ -14,7 +14,9 @@ DATA = make_dyad_ranking(200, 6, n_context_features=3, n_item_features=4, random
 
 
 @pytest.mark.parametrize(
-    "model", [BilinPL(), BilinPL(n_jobs=1), PLNet(hidden_layer_sizes=3, tol=0.1)], ids=repr
+    "model",
+    [BilinPL(), BilinPL(n_jobs=1), PLNet(hidden_layer_sizes=3, tol=0.1, random_state=0)],
+    ids=repr,
 )
 def test_top_k_over_many_tiles_is_exact(model):
     rng, X = np.random.default_rng(0), DATA.contexts[:40]
