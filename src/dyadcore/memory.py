@@ -45,6 +45,12 @@ def dense(table: Any, what: str = "the features") -> NDArray[Any]:
     return table.toarray()
 
 
+def used_rows(table: Any, index: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the rows of a sparse table that an index uses, dense, and the index into those."""
+    used, places = np.unique(index, return_inverse=True)
+    return dense(table[used]), places.astype(np.int32)
+
+
 def is_mapped(array: Any) -> bool:
     """Return whether an array's memory is a file's."""
     while isinstance(array, np.ndarray | memoryview):

@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 
 from dyadcore.kernels import plnet
 from dyadcore.lists import Floats, Ints, Lists, Span
-from dyadcore.memory import aligned, aligned_zeros, dense
+from dyadcore.memory import aligned, aligned_zeros, used_rows
 from dyadcore.parallel import ordered_sum, run_all, serial_blas
 
 ACTIVATIONS = ("sigmoid", "tanh", "relu")  # in the order of the constants in _simd.h
@@ -127,11 +127,11 @@ class Evaluator:
         """Return a chunk for the kernels, with the sparse rows that it uses written out."""
         contexts, items = self.contexts, self.items
         if issparse(contexts) and chunk.context is not None:
-            used, places = np.unique(chunk.context, return_inverse=True)
-            chunk, contexts = replace(chunk, context=places.astype(np.int32)), dense(contexts[used])
+            contexts, places = used_rows(contexts, chunk.context)
+            chunk = replace(chunk, context=places)
         if issparse(items):
-            used, places = np.unique(chunk.items, return_inverse=True)
-            chunk, items = replace(chunk, items=places.astype(np.int32)), dense(items[used])
+            items, places = used_rows(items, chunk.items)
+            chunk = replace(chunk, items=places)
         return plnet.Pass(self.network, chunk, contexts, items, self.efron)
 
     def _spans(self, least_work: float = 0) -> list[Span]:

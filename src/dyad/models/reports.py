@@ -321,12 +321,14 @@ class Reports(PLRanker):
         X = rankings if X is None and isinstance(rankings, Rankings) else X
         after = self._shares(X, items, sample_weight, information)
         if baseline is not None:
-            n_contexts = len(self._scenario(X, items)[0].lists)
-            X, items = (baseline, None) if self._schema.n_dyad_features else (X, baseline)
-            if self._schema.n_dyad_features and len(X) != n_contexts:
-                raise ValueError(
-                    f"the baseline has {len(X):,} contexts, and needs the same {n_contexts:,}"
-                )
+            if self._schema.n_dyad_features:
+                if len(baseline) != (n := len(self._scenario(X, items)[0].lists)):
+                    raise ValueError(
+                        f"the baseline has {len(baseline):,} contexts, and needs the same {n:,}"
+                    )
+                X, items = baseline, None
+            else:
+                items = baseline
             before = self._shares(X, items, sample_weight, information)
             names = after.index.append(before.index.difference(after.index, sort=False))
             after, before = (own.reindex(names, fill_value=0.0) for own in (after, before))

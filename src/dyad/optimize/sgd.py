@@ -14,7 +14,7 @@ from dyad.optimize.stochastic import diverged, has_blown_up, visits
 from dyadcore.design import Design
 from dyadcore.kernels import sgd
 from dyadcore.lists import Floats, Ints
-from dyadcore.memory import dense
+from dyadcore.memory import dense, used_rows
 
 _BATCH_WORK = 2e7  # multiply-adds between returns to Python
 _HALVINGS = 10
@@ -102,11 +102,8 @@ def _descend(
         drawn = order[start : start + size]
         batch = lists.take(drawn).chunk()
         if table is not None and issparse(table):
-            used, places = np.unique(batch.items, return_inverse=True)
-            batch, items = (
-                replace(batch, items=places.astype(np.int32)),
-                dense(table[used]) * scaling.item_gain,
-            )
+            written, places = used_rows(table, batch.items)
+            batch, items = replace(batch, items=places), written * scaling.item_gain
         contexts = dense(design.contexts[drawn if batch.context is None else batch.context])
         contexts = scaling.scale_rows(np.vstack([contexts.T, np.ones(len(contexts))])).T
         features = (
