@@ -7,6 +7,11 @@ import dataclasses
 import inspect
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import stored
+from sklearn.base import clone
+
 import dyad
 import dyad.cli
 import dyad.plot
@@ -39,13 +44,35 @@ def lines(name, value):
                 yield from lines(f"{name}.{member}", getattr(value, member))
 
 
+def kind_of(value):
+    if isinstance(value, np.ndarray):
+        return f"{value.ndim}-d array"
+    return type(value.item() if isinstance(value, np.generic) else value).__name__
+
+
+def attributes(name, result):
+    public = sorted(key for key in vars(result) if not key.startswith("_"))
+    parameters = result.get_params(deep=False) if hasattr(result, "get_params") else ()
+    return [f"{name}.{k}: {kind_of(getattr(result, k))}" for k in public if k not in parameters]
+
+
+def fitted_attributes():
+    for model in stored.MODELS:
+        package = "dyad" if type(model).__name__ in dyad.__all__ else "dyad.baselines"
+        yield from attributes(f"{package}.{type(model).__name__}()", stored.fitted(clone(model)))
+    named = pd.DataFrame(np.eye(4), columns=list("abcd"))
+    model = dyad.SiDRa(max_steps=1).fit(named, [0, 0, 1, 1])
+    yield from (line for line in attributes("dyad.SiDRa()", model) if "names" in line)
+    yield from attributes("dyad.smacof()", dyad.smacof(1 - np.eye(3)))
+
+
 def surface():
     commands = dyad.cli._parser()._subparsers._group_actions[0].choices
     flags = [
         f"dyad {name}: {' '.join(sorted(parser._option_string_actions))}"
         for name, parser in commands.items()
     ]
-    return [*lines("dyad", dyad), *lines("dyad.plot", dyad.plot), *flags]
+    return [*lines("dyad", dyad), *lines("dyad.plot", dyad.plot), *flags, *fitted_attributes()]
 
 
 def test_the_public_surface_is_as_pinned():
