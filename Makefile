@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 NATIVE := setup.py pyproject.toml $(wildcard $(addprefix src/dyadcore/*.,pyx pxd h))
-KERNEL_TESTS := $(wildcard tests/test_*_kernel.py) tests/test_odd_arrays.py
+KERNEL_TESTS := tests/kernels
 # The lines of one extra in pyproject.toml; installing them alone avoids a rebuild.
 EXTRA = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], \

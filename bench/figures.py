@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from dyad import BilinPL, PLNet, Rankings, SiDRa, plot, unfold
 from dyad.model_selection import delete_labels
-from dyad.plot._style import COLOURS
+from dyad.plot.style import COLOURS
 
 STYLES = ("o-", "s-", "^-", "D-", "v-", "x-", ":")
 

@@ -23,8 +23,8 @@ ALPHA = 1.0
 
 
 def our_loss(data):
-    lists = data.rankings()._data.lists
-    design = Design(lists, data.X, data.Y, efron=True, n_threads=count_threads(None))
+    arrays = data.rankings()._checked()._arrays
+    design = Design(arrays, data.X, data.Y, ties=1, n_threads=count_threads(None))
 
     def evaluate(W):
         nll, gradient = design.loss(np.append(W, np.zeros(W.shape[1])))
@@ -134,10 +134,10 @@ def test_fit_jax(timed, correlated):
 def test_plackett_luce(timed, sized, contender):
     rng, n = np.random.default_rng(0), max(sized(20_000), 2000)
     index = workloads.draw_items(rng, n, 10, 500)
-    lists = workloads.order(rng, index, rng.standard_normal(500)[index]).tolist()
+    arrays = workloads.order(rng, index, rng.standard_normal(500)[index]).tolist()
     title = f"PlackettLuce, {n:,} Python lists of 10"
 
-    def ours(own=lists):
+    def ours(own=arrays):
         return PlackettLuce(alpha=0).fit(Rankings.from_orderings(own, 500)).coef_
 
     if contender == "dyad":
@@ -147,10 +147,10 @@ def test_plackett_luce(timed, sized, contender):
             contender,
             ours,
             work=work,
-            tenth=lambda: partial(ours, lists[: max(n // 10, 1000)]),
+            tenth=lambda: partial(ours, arrays[: max(n // 10, 1000)]),
         )
     else:
         result = timed(
-            title, contender, lambda: choix.ilsr_rankings(500, lists), rounds=1, warm=False
+            title, contender, lambda: choix.ilsr_rankings(500, arrays), rounds=1, warm=False
         )
     np.testing.assert_allclose(result, ours(), atol=1e-4)

@@ -10,7 +10,7 @@ import workloads
 from table import Work
 
 from dyad import PLNet
-from dyad.optimize.epochs import draw_weights
+from dyad.solvers.epochs import draw_weights
 from dyadcore.network import ACTIVATIONS, Evaluator, Network
 from dyadcore.parallel import count_threads
 
@@ -31,11 +31,12 @@ def race(timed, title, contender, data, widths, activation, batch_size, *, label
     first = draw_weights(network, np.random.RandomState(0)).astype(data.X.dtype)
     ours = Evaluator(
         network,
-        data.rankings()._data.lists,
+        data.rankings()._checked()._arrays,
         data.X,
         None if labels else data.Y,
         dtype=first.dtype,
-        efron=True,
+        ties=1,
+        weights=np.ones(len(data.X)),
         n_threads=count_threads(None),
     )
     # The peers are handed their rows in order; ours gathers them from a shuffle as it goes.

@@ -17,7 +17,7 @@ from table import Work, best_time, duration
 
 from dyad import BilinPL, Rankings, distributed
 from dyad.metrics import log_loss
-from dyad.optimize.objective import Objective
+from dyad.solvers.objective import Objective
 
 ON_VOTES = BilinPL(alpha=1.0, scale=False, fit_intercept=False)
 # Linux counts a mapped file's pages apart from the memory that a process owns.

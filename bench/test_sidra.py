@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 from table import Work, best_time, duration
 
 from dyad import SiDRa
-from dyad.optimize.comparisons import KINDS, FromClasses
+from dyad.models.sidra.comparisons import KINDS, FromClasses
 from dyadcore.parallel import count_threads
 from dyadcore.sidra import Counts, Draws, DualLearner, Learner
 

@@ -7,7 +7,7 @@ import numpy as np
 from table import Work
 
 from dyad import Rankings
-from dyad.optimize.objective import Objective
+from dyad.solvers.objective import Objective
 
 
 @dataclass

@@ -12,7 +12,7 @@ import pandas as pd
 
 import dyad
 from dyad import baselines
-from dyad.storage.archive import VERSION
+from dyad.persistence import versions
 
 FOLDER = Path(__file__).with_name("stored_files")
 PEOPLE = pd.DataFrame({"age": [np.nan, *range(21, 44)], "city": ["Bonn", "Köln", "Ulm"] * 8})
@@ -63,7 +63,7 @@ def answers(model):
 
 
 if __name__ == "__main__":
-    (folder := FOLDER / f"v{VERSION}").mkdir(parents=True, exist_ok=True)
+    (folder := FOLDER / f"v{len(versions.VERSIONS)}").mkdir(parents=True, exist_ok=True)
     for model in MODELS:
         if not (path := folder / f"{type(model).__name__}.dyad").exists():
             fitted(model).save(path)

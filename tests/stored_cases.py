@@ -16,8 +16,8 @@ from sklearn.base import clone
 
 import dyad
 from dyad import BilinPL, Rankings, baselines
-from dyad._progress import Progress
-from dyad.optimize import checkpoint
+from dyad._utils.progress import Progress
+from dyad.solvers import checkpoint
 
 FOLDER = stored.FOLDER / "v1" / "cases"
 N, K = 40, 5

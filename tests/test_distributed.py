@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import dyad
 from dyad import BilinPL, LinPL, PlackettLuce, PLNet, Rankings
-from dyad._progress import Progress
+from dyad._utils.progress import Progress
 from dyad.cli import main
 from dyad.distributed import _local_cluster, fit
 

@@ -42,7 +42,7 @@ def test_import_is_light_and_leaves_subnormals_alone():
 def test_kernels_pass_on_narrower_instruction_sets(widest, pattern):
     code = "from dyadcore import kernels; print(kernels.instruction_set(kernels.plnet))"
     assert run(code, DYAD_SIMD=widest) in ("baseline", widest)
-    files = Path(__file__).parent.glob(f"test_{pattern}_kernel.py")
+    files = Path(__file__).parent.glob(f"kernels/test_{pattern}_kernel.py")
     assert " passed" in run(
         arguments=["-m", "pytest", "-q", "-p", "no:cacheprovider", *files], DYAD_SIMD=widest
     )

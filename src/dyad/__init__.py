@@ -13,20 +13,20 @@ from dyad import (
     metrics,
     model_selection,
 )
-from dyad._loss import pl_loss
-from dyad._warnings import DegenerateMapWarning, IdentifiabilityWarning
-from dyad.io.model_file import load
-from dyad.io.pieces import convert
+from dyad._utils.messages import DegenerateMapWarning, IdentifiabilityWarning
+from dyad.io.convert import convert
 from dyad.io.reader import read
+from dyad.likelihood.loss import pl_loss
 from dyad.models.bilinpl import BilinPL, LinPL
-from dyad.models.boosted import BoostedPL
 from dyad.models.ensemble import EnsemblePL
-from dyad.models.forest import ForestPL
 from dyad.models.ibpl import IBPL
 from dyad.models.jointpl import JointPL
 from dyad.models.plackett_luce import PlackettLuce
-from dyad.models.plnet import PLNet
-from dyad.models.sidra import SiDRa
+from dyad.models.plnet.estimator import PLNet
+from dyad.models.sidra.estimator import SiDRa
+from dyad.models.trees.boosted import BoostedPL
+from dyad.models.trees.forest import ForestPL
+from dyad.persistence.estimator import load
 from dyad.rankings import Rankings
 from dyad.unfolding.dyadic import DyadicUnfolding, unfold
 from dyad.unfolding.mds import smacof

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from dyad._loss import is_efron
-from dyad.rankings._tables import read_weights
-from dyadcore import likelihood
-from dyadcore.lists import Floats, Ints, Lists, offsets_from
+from dyad._utils.typing import Floats, Ints
+from dyad.likelihood import likelihood_for
+from dyad.rankings.algebra import best_first, total_weight
+from dyad.rankings.tables import read_weights
+from dyadcore.arrays import RankingArrays, offsets_from
 from dyadcore.parallel import count_threads
 
 __all__ = ["Objective"]
@@ -28,7 +29,7 @@ class Objective:
     """
 
     def __init__(self, *, ties: str = "efron", n_jobs: int | None = None) -> None:
-        self._efron, self._n_threads = is_efron(ties), count_threads(n_jobs)
+        self._likelihood, self._n_threads = likelihood_for(ties), count_threads(n_jobs)
 
     def __call__(self, scores: Any, dataset: Any) -> tuple[Floats, Floats]:
         """Return each row's gradient and Hessian diagonal."""
@@ -38,9 +39,9 @@ class Objective:
         self, grades: Any, scores: Any, weight: Any, group: Any
     ) -> tuple[Floats, Floats]:
         """Return each row's gradient and Hessian diagonal; `group` holds the groups' sizes."""
-        lists, rows, utilities = _read(grades, scores, weight, group)
+        arrays, rows, utilities = _read(grades, scores, weight, group)
         result = np.empty((2, len(rows)))
-        result[:, rows] = likelihood.newton_terms(lists, utilities, self._efron, self._n_threads)
+        result[:, rows] = self._likelihood.newton_terms(arrays, utilities, self._n_threads)
         return result[0], result[1]
 
     def metric(self, scores: Any, dataset: Any) -> tuple[str, float, bool]:
@@ -51,9 +52,9 @@ class Objective:
         self, grades: Any, scores: Any, weight: Any, group: Any
     ) -> tuple[str, float, bool]:
         """Return what `metric` does."""
-        lists, _, utilities = _read(grades, scores, weight, group)
-        nll = likelihood.loss(lists, utilities, self._efron, self._n_threads)[0]
-        return "pl_log_loss", nll / (lists.total_evidence() or 1.0), False
+        arrays, _, utilities = _read(grades, scores, weight, group)
+        nll = self._likelihood.loss(arrays, utilities, self._n_threads)[0]
+        return "pl_log_loss", nll / (total_weight(arrays) or 1.0), False
 
 
 def _unpacked(scores: Any, dataset: Any) -> tuple[Any, Any, Any, Any]:
@@ -62,7 +63,7 @@ def _unpacked(scores: Any, dataset: Any) -> tuple[Any, Any, Any, Any]:
     return dataset.get_label(), scores, dataset.get_weight(), dataset.get_group()
 
 
-def _read(grades: Any, scores: Any, weight: Any, group: Any) -> tuple[Lists, Ints, Floats]:
+def _read(grades: Any, scores: Any, weight: Any, group: Any) -> tuple[RankingArrays, Ints, Floats]:
     """Return the rankings, each entry's row, and its utility."""
     if group is None:
         raise ValueError("the Plackett-Luce objective needs group=, the size of each query")
@@ -76,8 +77,8 @@ def _read(grades: Any, scores: Any, weight: Any, group: Any) -> tuple[Lists, Int
         )
     if not (finite := np.isfinite(grades) & np.isfinite(scores)).all():
         raise ValueError(f"row {np.argmin(finite)} has a label or a score that is not finite")
-    lists = Lists(offsets_from(sizes), np.zeros(len(grades), np.int32), 1)
+    arrays = RankingArrays(offsets_from(sizes), np.zeros(len(grades), np.int32), 1)
     if (by_row := read_weights(weight, len(grades), None, "weight")) is not None:
-        lists = replace(lists, weights=lists.reduce(np.add, by_row) / np.maximum(sizes, 1))
-    lists, rows = lists.best_first(grades)
-    return lists, rows, scores[rows]
+        arrays = replace(arrays, weights=arrays.reduce(np.add, by_row) / np.maximum(sizes, 1))
+    arrays, rows = best_first(arrays, grades)
+    return arrays, rows, scores[rows]

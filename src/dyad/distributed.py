@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from itertools import count
 from typing import Any
@@ -15,11 +15,12 @@ from uuid import uuid4
 
 from sklearn.base import clone
 
-from dyad._extras import import_extra
-from dyad.models.sharded import Pattern, Shard, ShardedRanker, list_shards
-from dyad.optimize.parts import LocalParts, Parts, add
-from dyad.rankings import Rankings, _files
-from dyad.storage.atomic import PathLike
+from dyad._utils.extras import import_extra
+from dyad._utils.typing import PathLike
+from dyad.models.sharded import ShardedRanker
+from dyad.rankings import Rankings, files
+from dyad.rankings.shards import Shard, ShardSchema, list_shards, without_items
+from dyad.solvers.parts import LocalParts, Parts, add
 from dyadcore.parallel import count_threads
 
 __all__ = ["fit"]
@@ -109,15 +110,15 @@ def _connected(client: Any, n_shards: int) -> Iterator[Any]:
 class _Held:
     """What a worker holds for one fit. A stage is the shards after some `map`."""
 
-    pattern: Pattern
+    pattern: ShardSchema
     recipes: dict[int, tuple[int, Any, Any]] = field(default_factory=dict)
     stages: dict[int, dict[int, LocalParts]] = field(default_factory=dict)
 
     def adopt(self, shards: list[tuple[Shard, str | None]]) -> None:
         opened = [shard.opened() for shard, _ in shards]
         for (shard, digest), data in zip(shards, opened, strict=True):
-            dyads = self.pattern.aligned(shard.name, data, digest or _files.items_digest(data))
-            self.stages.setdefault(0, {})[shard.number] = LocalParts.of(dyads)
+            batch = self.pattern.aligned(shard.name, data, digest or files.items_digest(data))
+            self.stages.setdefault(0, {})[shard.number] = LocalParts.of(batch)
 
     def parts(self, stage: int, number: int) -> LocalParts:
         if number not in (made := self.stages.setdefault(stage, {})):
@@ -164,8 +165,8 @@ async def _in_thread(work: Callable[..., Any], key: str, *args: Any, dask_worker
         return _Failure(error)
 
 
-def _describe(_: Any, __: str, shard: Shard, model: str, uses: frozenset[str]) -> Pattern:
-    return Pattern.of(shard.opened(), model, uses)
+def _describe(_: Any, __: str, shard: Shard, model: str, uses: frozenset[str]) -> ShardSchema:
+    return ShardSchema.of(shard.opened(), model, uses)
 
 
 def _adopt(held: dict[str, _Held], key: str, pattern: Any, recipes: Any, shards: Any) -> None:
@@ -195,7 +196,7 @@ class _Cluster:
         self.recipes: dict[int, tuple[int, Any, Any]] = {}
         self.sent: set[int] = set()
         self.stage_numbers = count(1)
-        self.pattern: Pattern
+        self.pattern: ShardSchema
 
     def workers(self) -> dict[str, int]:
         """Return each worker's threads, once there is a worker."""
@@ -218,7 +219,7 @@ class _Cluster:
                 raise answer
         return {name: own for name, own in answers.items() if not isinstance(own, OSError)}
 
-    def describe(self, model: str, uses: frozenset[str]) -> Pattern:
+    def describe(self, model: str, uses: frozenset[str]) -> ShardSchema:
         """Find the first shard's pattern, on a worker if the file is only there."""
         first = self.shards[0]
         if not isinstance(first.source, str) or os.path.exists(first.source):
@@ -238,7 +239,7 @@ class _Cluster:
             given[number] = name
 
         def send(name: str) -> None:
-            own = [_without_items(self.shards[n]) for n in given if given[n] == name]
+            own = [without_items(self.shards[n]) for n in given if given[n] == name]
             pattern = None if name in known else self.pattern
             if self._run(_adopt, pattern, dict(self.recipes), own, on=name):
                 self.homes |= {n: name for n in given if given[n] == name}
@@ -265,14 +266,6 @@ class _Cluster:
             f"{_MOST_FAILURES} workers in a row died while they held {lost.name}; "
             "do they run out of memory?"
         )
-
-
-def _without_items(shard: Shard) -> tuple[Shard, str | None]:
-    """Return a shard to send, and the digest of the items that it leaves behind."""
-    if isinstance(data := shard.source, str):
-        return shard, None
-    bare = replace(data.with_used_contexts(), items=None, item_names=None, names=None)
-    return replace(shard, source=bare), _files.items_digest(data)
 
 
 class _RemoteParts(Parts):

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.utils import check_random_state
 
-from dyad._loss import is_efron
+from dyad._utils.memory import require_memory
+from dyad._utils.typing import Flags, Floats, Ints
+from dyad.likelihood import likelihood_for
 from dyad.rankings import Rankings
-from dyad.rankings._tables import find_rows
-from dyadcore import likelihood
+from dyad.rankings.algebra import entry_ranks
+from dyad.rankings.tables import find_rows
 from dyadcore.kernels import marginals
-from dyadcore.lists import Flags, Floats, Ints
-from dyadcore.memory import require_memory
 from dyadcore.parallel import count_threads, run_all
 
 __all__ = [
@@ -61,18 +61,18 @@ def log_prob(u: Any, orderings: Any, *, ties: str = "efron") -> Any:
             raise ValueError("orderings must list item indices; for names, pass Rankings")
     if single and len(U) != 1:
         orderings, single = orderings[np.zeros(len(U), np.int64)], False
-    lists = orderings._data.lists.chunk()
-    if lists.varying or lists.n_items != U.shape[1] or len(U) not in (1, len(lists)):
+    arrays = orderings._checked()._arrays.chunk()
+    if arrays.varying or arrays.n_items != U.shape[1] or len(U) not in (1, len(arrays)):
         raise ValueError(
-            f"u has shape {np.shape(u)}, which does not fit {len(lists)} rankings of "
-            f"{lists.n_items} items with one context each"
+            f"u has shape {np.shape(u)}, which does not fit {len(arrays)} rankings of "
+            f"{arrays.n_items} items with one context each"
         )
-    entries = np.broadcast_to(U, (len(lists), U.shape[1]))[lists.cells()]
-    result = -likelihood.losses(lists, entries, is_efron(ties))
+    entries = np.broadcast_to(U, (len(arrays), U.shape[1]))[arrays.cells()]
+    result = -likelihood_for(ties).losses(arrays, entries)
     # Choosing an item that is not on offer, before one that is, cannot happen.
-    absent = np.broadcast_to(np.isneginf(u), (len(lists), U.shape[1]))[lists.cells()]
-    last_offered = lists.spread(lists.reduce(np.maximum, lists.ranks() * ~absent))
-    result[lists.reduce(np.logical_or, absent & (lists.ranks() < last_offered))] = -np.inf
+    absent = np.broadcast_to(np.isneginf(u), (len(arrays), U.shape[1]))[arrays.cells()]
+    last_offered = arrays.spread(arrays.reduce(np.maximum, entry_ranks(arrays) * ~absent))
+    result[arrays.reduce(np.logical_or, absent & (entry_ranks(arrays) < last_offered))] = -np.inf
     return float(result[0]) if single else result
 
 
@@ -150,6 +150,10 @@ class Distribution:
     _: KW_ONLY
     ties: str = "efron"
     item_names: Any = None
+
+    def _first_place(self) -> Floats:
+        """Return each item's probability of coming first, in the utilities' precision."""
+        return softmax(self.utilities, axis=-1) if self.utilities.size else self.utilities
 
     def log_prob(self, orderings: Any) -> Any:
         """Return each ranking's log-probability; `Rankings` are matched by their items' names."""

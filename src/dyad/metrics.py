@@ -26,13 +26,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from dyad._loss import is_efron, read_utilities
+from dyad._utils.typing import Flags, Floats
+from dyad.likelihood import likelihood_for
+from dyad.likelihood.loss import read_utilities
 from dyad.rankings import Rankings
-from dyad.rankings._data import Data, locator
-from dyad.rankings._tables import count_axes, find_rows, match_rows, own_names
-from dyad.rankings._targets import read_target
-from dyadcore import likelihood
-from dyadcore.lists import Flags, Floats, Lists, offsets_from
+from dyad.rankings.algebra import (
+    best_first,
+    effective_weights,
+    entry_ranks,
+    group_sizes,
+    keep_entries,
+    mid_ranks,
+    n_below,
+)
+from dyad.rankings.data import Data, locator
+from dyad.rankings.tables import count_axes, find_rows, match_rows, own_names
+from dyad.rankings.targets import read_target
+from dyadcore import drivers
+from dyadcore.arrays import RankingArrays, offsets_from
 from dyadcore.parallel import count_threads
 
 __all__ = [
@@ -61,7 +72,7 @@ def kendall_tau(
     truth has ties. A predicted tie is neither concordant nor discordant.
     """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    return _summary(likelihood.kendall(data.lists, u, count_threads(None)), data.lists, average)
+    return _summary(drivers.kendall(data.arrays, u, count_threads(None)), data.arrays, average)
 
 
 def spearman(
@@ -74,10 +85,10 @@ def spearman(
 ) -> Any:
     """Return the correlation of true and predicted mid-ranks; 0 if the prediction is all tied."""
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    truth = data.lists.chunk()
-    predicted, order = truth.best_first(u)
+    truth = data.arrays.chunk()
+    predicted, order = best_first(truth, u)
     middle = truth.spread(truth.lengths + 1) / 2
-    a, b = truth.mid_ranks()[order] - middle, predicted.mid_ranks() - middle
+    a, b = mid_ranks(truth)[order] - middle, mid_ranks(predicted) - middle
     norm = np.sqrt(truth.reduce(np.add, a * a) * truth.reduce(np.add, b * b))
     return _summary(_ratio(truth.reduce(np.add, a * b), norm), truth, average)
 
@@ -102,9 +113,9 @@ def ndcg(
         raise ValueError(f"gain must be 'linear' or 'exponential', not {gain!r}")
     _refuse_indicators(y_true)
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    truth = data.lists.chunk()
+    truth = data.arrays.chunk()
     if truth.scores is None or data.lower_is_better:
-        gains = truth.n_below().astype(np.float64)
+        gains = n_below(truth).astype(np.float64)
     else:
         gains = np.where(np.isnan(truth.scores), 0, truth.scores)
         _refuse(data, ~(np.isfinite(gains) & (gains >= 0)), "NDCG needs finite scores of 0 or more")
@@ -155,15 +166,15 @@ def mean_average_precision(
     return _summary(_average_precision(truth, relevant, u), truth, average)
 
 
-def _read_relevance(y_true: Any, *prediction: Any) -> tuple[Lists, Flags, Floats]:
+def _read_relevance(y_true: Any, *prediction: Any) -> tuple[RankingArrays, Flags, Floats]:
     _refuse_indicators(y_true)
     data, u = _read(y_true, *prediction)
     if data.calibrated:
-        data, u = _without_calibration(data), u[data.lists.items < data.lists.n_items - 1]
-    truth = data.lists.chunk()
+        data, u = _without_calibration(data), u[data.arrays.items < data.arrays.n_items - 1]
+    truth = data.arrays.chunk()
     if truth.scores is not None and not data.lower_is_better:
         return truth, truth.scores > 0, u
-    return truth, truth.n_below() > 0, u
+    return truth, n_below(truth) > 0, u
 
 
 def _refuse_indicators(y_true: Any) -> None:
@@ -180,26 +191,26 @@ def _refuse_indicators(y_true: Any) -> None:
 
 def _without_calibration(data: Data) -> Data:
     """Drop the calibration label, and keep what it said as scores of 1 and 0."""
-    lists = data.lists
-    real, ranks = lists.items < lists.n_items - 1, lists.ranks()
-    relevant = ranks < lists.spread(lists.reduce(np.add, ranks * ~real))
-    lists = replace(lists, scores=relevant * 1.0, n_items=lists.n_items - 1).keep(real)
-    return replace(data, lists=lists, calibrated=False)
+    arrays = data.arrays
+    real, ranks = arrays.items < arrays.n_items - 1, entry_ranks(arrays)
+    relevant = ranks < arrays.spread(arrays.reduce(np.add, ranks * ~real))
+    arrays = keep_entries(replace(arrays, scores=relevant * 1.0, n_items=arrays.n_items - 1), real)
+    return replace(data, arrays=arrays, calibrated=False)
 
 
-def _average_precision(lists: Lists, relevant: Flags, u: Floats) -> Floats:
-    predicted, order = lists.best_first(u)
-    relevant, starts = relevant[order], lists.spread(lists.offsets[:-1])
-    reach, hits = predicted.ranks() + predicted.group_sizes() - 1, offsets_from(relevant)
+def _average_precision(arrays: RankingArrays, relevant: Flags, u: Floats) -> Floats:
+    predicted, order = best_first(arrays, u)
+    relevant, starts = relevant[order], arrays.spread(arrays.offsets[:-1])
+    reach, hits = entry_ranks(predicted) + group_sizes(predicted) - 1, offsets_from(relevant)
     precisions = (hits[starts + reach] - hits[starts]) / reach
-    return _ratio(lists.reduce(np.add, precisions * relevant), lists.reduce(np.add, relevant))
+    return _ratio(arrays.reduce(np.add, precisions * relevant), arrays.reduce(np.add, relevant))
 
 
-def _collected(truth: Lists, gains: Floats, u: Floats, discount: Floats) -> Floats:
+def _collected(truth: RankingArrays, gains: Floats, u: Floats, discount: Floats) -> Floats:
     """Return Σ gain · the discount of its predicted position, averaged over ties."""
-    predicted, order = truth.best_first(u)
-    group = truth.spread(truth.offsets[:-1]) + predicted.ranks() - 1
-    shared = np.bincount(group, discount, len(u))[group] / predicted.group_sizes()
+    predicted, order = best_first(truth, u)
+    group = truth.spread(truth.offsets[:-1]) + entry_ranks(predicted) - 1
+    shared = np.bincount(group, discount, len(u))[group] / group_sizes(predicted)
     return truth.reduce(np.add, gains[order] * shared)
 
 
@@ -218,16 +229,16 @@ def regret(
     An unranked item counts as the worst scored one. Over predicted ties it is the expectation.
     """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    truth, cutoff = data.lists.chunk(), _cutoff(k)
-    cost: Floats = truth.ranks().astype(np.float64)
+    truth, cutoff = data.arrays.chunk(), _cutoff(k)
+    cost: Floats = entry_ranks(truth).astype(np.float64)
     if truth.scores is not None:
         _refuse(data, np.isinf(truth.scores), "regret needs finite scores")
         cost = truth.scores if data.lower_is_better else -truth.scores
         cost = np.where(np.isnan(cost), truth.spread(truth.reduce(np.fmax, cost)), cost)
     cost = np.nan_to_num(cost - truth.spread(truth.reduce(np.minimum, cost)))
 
-    predicted, order = truth.best_first(u)
-    cost, before, size = cost[order], predicted.ranks() - 1, predicted.group_sizes()
+    predicted, order = best_first(truth, u)
+    cost, before, size = cost[order], entry_ranks(predicted) - 1, group_sizes(predicted)
     drawn = np.clip(np.minimum(cutoff, len(u)) - before, 0, size)
     best_sure = truth.spread(truth.reduce(np.minimum, np.where(drawn == size, cost, np.inf)))
     # One tie group may straddle k. Its members are in their true order, and the j-th of n is the
@@ -250,8 +261,8 @@ def log_loss(
     """Return the mean Plackett-Luce NLL of a ranking. It needs utilities, not ranks."""
     data, u = _read(y_true, None, utilities, sample_weight)
     u = read_utilities(u, Rankings._wrap(data))
-    weight = _total_evidence(data.lists)
-    return likelihood.loss(data.lists, u, is_efron(ties), count_threads(None))[0] / weight
+    weight = _total_evidence(data.arrays)
+    return likelihood_for(ties).loss(data.arrays, u, count_threads(None))[0] / weight
 
 
 _METRICS: dict[str, tuple[Callable[..., Any], int]] = {
@@ -288,12 +299,12 @@ class _Scorer:
         model, X = _unwrap(model, X)
         if not hasattr(model, "_read"):
             raise TypeError(f"{type(model).__name__} is no ranker of this package")
-        data, dyads = model._read(X, y, sample_weight)
+        data, batch = model._read(X, y, sample_weight)
         metric, sign = _METRICS[self.name]
         options = self.options
         if metric is log_loss:
             options = {"ties": getattr(model, "ties", "efron"), **options}
-        return sign * metric(Rankings._wrap(data), utilities=model._entries(dyads), **options)
+        return sign * metric(Rankings._wrap(data), utilities=model._entries(batch), **options)
 
 
 def _unwrap(model: Any, X: Any) -> tuple[Any, Any]:
@@ -319,22 +330,22 @@ def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple
     columns = own_names(given.columns) if isinstance(given, pd.DataFrame) else None
     if columns is not None and data.item_names is not None:
         given = given.iloc[:, find_rows(columns, data.item_names, f"the header of {what}")]
-    values, lists = np.asarray(given, np.float64), data.lists
-    if data.calibrated and values.shape == (len(lists), lists.n_items - 1):
+    values, arrays = np.asarray(given, np.float64), data.arrays
+    if data.calibrated and values.shape == (len(arrays), arrays.n_items - 1):
         data = _without_calibration(data)
-        lists = data.lists
-    if values.shape == (len(lists), lists.n_items) and not lists.varying:
-        whole = lists.chunk()
+        arrays = data.arrays
+    if values.shape == (len(arrays), arrays.n_items) and not arrays.varying:
+        whole = arrays.chunk()
         data, values = (
-            replace(data, lists=whole),
+            replace(data, arrays=whole),
             values[whole.cells()],
         )
-    elif y_pred is not None or values.shape != (lists.n_entries,):
+    elif y_pred is not None or values.shape != (arrays.n_entries,):
         raise ValueError(
-            f"{what} has shape {values.shape}, but y_true has {len(lists)} rankings of "
-            f"{lists.n_items} items, with {lists.n_entries} entries"
-            + ("; their contexts vary, so pass one utility for each entry" * lists.varying)
-            + ("; if y_true lacks some labels, use a scorer, which knows all" * lists.open_tail)
+            f"{what} has shape {values.shape}, but y_true has {len(arrays)} rankings of "
+            f"{arrays.n_items} items, with {arrays.n_entries} entries"
+            + ("; their contexts vary, so pass one utility for each entry" * arrays.varying)
+            + ("; if y_true lacks some labels, use a scorer, which knows all" * arrays.open_tail)
         )
     _refuse(data, np.isnan(values), f"{what} is NaN for an item that it lists")
     return data, values if y_pred is None else -values
@@ -360,21 +371,21 @@ def _log_choose(n: Any, k: Any) -> Floats:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
-def _total_evidence(lists: Lists) -> float:
-    if not (total := float(lists.evidence().sum())):
+def _total_evidence(arrays: RankingArrays) -> float:
+    if not (total := float(effective_weights(arrays).sum())):
         raise ValueError(
-            f"none of the {len(lists)} rankings prefers one item to another, so there is nothing "
+            f"none of the {len(arrays)} rankings prefers one item to another, so there is nothing "
             "to score"
         )
     return total
 
 
-def _weighted_mean(values: Floats, lists: Lists) -> float:
-    weights = lists.evidence()
-    return float(np.where(weights > 0, values, 0) @ weights) / _total_evidence(lists)
+def _weighted_mean(values: Floats, arrays: RankingArrays) -> float:
+    weights = effective_weights(arrays)
+    return float(np.where(weights > 0, values, 0) @ weights) / _total_evidence(arrays)
 
 
-def _summary(values: Floats, lists: Lists, average: bool) -> Any:
+def _summary(values: Floats, arrays: RankingArrays, average: bool) -> Any:
     if average:
-        return _weighted_mean(values, lists)
-    return np.where(replace(lists, weights=None).evidence() > 0, values, np.nan)
+        return _weighted_mean(values, arrays)
+    return np.where(effective_weights(replace(arrays, weights=None)) > 0, values, np.nan)

@@ -24,11 +24,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from dyad._utils.typing import Flags, Floats, Ints
 from dyad.rankings import Rankings
-from dyad.rankings._data import Data
-from dyad.rankings._tables import Table, count_axes
-from dyad.rankings._targets import read_target
-from dyadcore.lists import Flags, Floats, Ints, Lists, concatenate
+from dyad.rankings.algebra import concatenate, effective_weights, keep_entries
+from dyad.rankings.data import Data
+from dyad.rankings.tables import Table, count_axes
+from dyad.rankings.targets import read_target
+from dyadcore.arrays import RankingArrays
 
 __all__ = ["as_cv", "delete_labels", "k_fold", "train_test_split"]
 
@@ -74,9 +76,9 @@ def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[t
     if not parts:
         raise ValueError("there are no splits")
     first, contexts = parts[0], parts[0].contexts
-    shared = first.lists.context is not None
+    shared = first.arrays.context is not None
     for part in parts:
-        same_contexts = (part.lists.context is not None) == shared and (
+        same_contexts = (part.arrays.context is not None) == shared and (
             part.contexts is contexts or not shared
         )
         if (
@@ -89,9 +91,9 @@ def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[t
         tables = [part.contexts.values for part in parts if part.contexts is not None]
         stack = sparse.vstack if sparse.issparse(tables[0]) else np.concatenate
         contexts = Table(stack(tables), contexts.columns)
-    lists = concatenate([part.lists for part in parts])
-    indices = np.split(np.arange(len(lists)), np.cumsum([len(part) for part in parts])[:-1])
-    whole = replace(first, lists=lists, contexts=contexts, names=None)
+    arrays = concatenate([part.arrays for part in parts])
+    indices = np.split(np.arange(len(arrays)), np.cumsum([len(part) for part in parts])[:-1])
+    whole = replace(first, arrays=arrays, contexts=contexts, names=None)
     return Rankings._wrap(whole), list(zip(indices[::2], indices[1::2], strict=True))
 
 
@@ -104,8 +106,8 @@ def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
     if not isinstance(p, Real) or not 0 <= p <= 1:
         raise ValueError(f"p must be a probability from 0 to 1, not {p!r}")
     data = read_target(y)
-    kept = check_random_state(random_state).random_sample(data.lists.n_entries) >= p
-    result = Rankings._wrap(replace(data, lists=data.lists.keep(kept)))
+    kept = check_random_state(random_state).random_sample(data.arrays.n_entries) >= p
+    result = Rankings._wrap(replace(data, arrays=keep_entries(data.arrays, kept)))
     if isinstance(y, Rankings) or count_axes(y) != 2:
         return result
     if isinstance(y, pd.DataFrame):
@@ -121,12 +123,12 @@ class _Splitter:
             raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")
         if hold_out not in _HOLD_OUTS:
             raise ValueError(f"hold_out must be one of {_HOLD_OUTS}, not {hold_out!r}")
-        rng, lists = check_random_state(random_state), rankings._data.lists
+        rng, arrays = check_random_state(random_state), rankings._data.arrays
         self.data, self.hold_out = rankings._data, hold_out
-        self.whole_rankings = hold_out == "contexts" and not lists.varying
+        self.whole_rankings = hold_out == "contexts" and not arrays.varying
         if self.whole_rankings:
             self.places = [
-                _places(np.arange(len(lists)) if lists.context is None else lists.context, rng)
+                _places(np.arange(len(arrays)) if arrays.context is None else arrays.context, rng)
             ]
             return
         contexts, items = rankings.context_index, rankings.item_index
@@ -135,7 +137,7 @@ class _Splitter:
             "contexts": [contexts],
             "items": [items],
             "both": [contexts, items],
-            "dyads": [contexts.astype(np.int64) * lists.n_items + items],
+            "dyads": [contexts.astype(np.int64) * arrays.n_items + items],
         }
         self.places = [_places(side, rng) for side in ids[hold_out]]
 
@@ -151,7 +153,7 @@ class _Splitter:
                 in_test &= np.isin(side, side[in_train])
             test, _ = self._keep(in_test)
         for name, part in ("training", train), ("test", test):
-            if not part.lists.evidence().any():
+            if not effective_weights(part.arrays).any():
                 raise ValueError(
                     f"holding out {self.hold_out} leaves no {name} ranking with a preference; "
                     "use fewer folds or another share, so that each side keeps two items of some "
@@ -161,10 +163,10 @@ class _Splitter:
 
     def _keep(self, entries: Flags) -> tuple[Data, Flags]:
         """Return the rankings that some entries leave informative, and their entries."""
-        lists: Lists = self.data.lists.keep(entries)
-        informative = lists.evidence() > 0
-        entries[entries] = lists.spread(informative)
-        return replace(self.data, lists=lists).take(np.flatnonzero(informative)), entries
+        arrays: RankingArrays = keep_entries(self.data.arrays, entries)
+        informative = effective_weights(arrays) > 0
+        entries[entries] = arrays.spread(informative)
+        return replace(self.data, arrays=arrays).take(np.flatnonzero(informative)), entries
 
 
 def _places(ids: Ints, rng: np.random.RandomState) -> Floats:

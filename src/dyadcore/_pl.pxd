@@ -17,20 +17,25 @@ cdef enum:
     PL_SCRATCH = 4
 
 
+cdef enum TieRule:
+    BRESLOW = 0
+    EFRON = 1
+
+
 cdef struct Block:
     # Consecutive rankings. `tied` and all per-entry arrays start at entry offsets[0].
     Py_ssize_t n
     const int64_t* offsets
     const uint8_t* tied     # entry ties with the one before it; NULL if none does
     const double* weights   # NULL if all are 1
-    bint efron              # otherwise Breslow
+    int ties                # a TieRule
 
 
 cdef struct Stages:
     # Each tie group is scaled by the largest worth from it onwards, so no sum underflows.
     const double* utility   # less that shift
     double* worth
-    double* carry           # at a group's last entry: the next group's scale over its own
+    double* carry           # at a group's last entry: the next group's scale over its hazard
     double* inverse         # 1/S of the stage at which the entry is chosen
 
 
@@ -55,9 +60,9 @@ cdef inline double log_take(LogSum* s) noexcept nogil:
 
 
 cdef inline Block make_block(
-    const int64_t[::1] offsets, const uint8_t[::1] tied, const double[::1] weights, bint efron
+    const int64_t[::1] offsets, const uint8_t[::1] tied, const double[::1] weights, int ties
 ) noexcept nogil:
-    cdef Block block = Block(offsets.shape[0] - 1, &offsets[0], NULL, NULL, efron)
+    cdef Block block = Block(offsets.shape[0] - 1, &offsets[0], NULL, NULL, ties)
     if tied is not None:
         block.tied = start_of[uint8_t](tied)
     if weights is not None:
@@ -66,7 +71,7 @@ cdef inline Block make_block(
 
 
 cdef inline Block sub_block(const Block* whole, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    cdef Block block = Block(stop - start, whole.offsets + start, NULL, NULL, whole.efron)
+    cdef Block block = Block(stop - start, whole.offsets + start, NULL, NULL, whole.ties)
     if whole.tied:
         block.tied = whole.tied + entry_at(whole, start)
     if whole.weights:
@@ -117,7 +122,7 @@ cdef inline double share(
     const Block* block, Py_ssize_t k, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """Return how much of the tie group [start, stop) is still on offer at stage k."""
-    return <double>(stop - k) / (stop - start) if block.efron and k > start else 1.0
+    return <double>(stop - k) / (stop - start) if block.ties == EFRON and k > start else 1.0
 
 
 cdef inline void shift_groups(
@@ -178,7 +183,7 @@ cdef inline double any_loss(
 ) noexcept nogil:
     cdef Stages s = find_stages(block, u, scratch)
     cdef Py_ssize_t i, k, start, stop, end
-    cdef double weight, earlier, own, chosen, loss = 0
+    cdef double weight, earlier, hazard, chosen, loss = 0
     cdef LogSum logs = LogSum(1, 0)
     for i in range(block.n):
         weight = block.weights[i] if block.weights else 1.0
@@ -187,16 +192,16 @@ cdef inline double any_loss(
         earlier = 0
         while start < end:
             stop = group_stop(block, start, end)
-            own = earlier
+            hazard = earlier
             chosen = stop < end
             if stop < end:
                 for k in range(start, stop):
-                    own += share(block, k, start, stop) * s.inverse[k]
+                    hazard += share(block, k, start, stop) * s.inverse[k]
                     earlier += s.inverse[k]
                     log_add(&logs, s.inverse[k])
                     logs.total += s.utility[k]
             for k in range(start, stop):
-                gradient[k] = weight * (s.worth[k] * own - chosen)
+                gradient[k] = weight * (s.worth[k] * hazard - chosen)
             earlier *= s.carry[stop - 1]
             start = stop
         if block.weights:
@@ -285,12 +290,12 @@ cdef inline void block_hessian(
 ) noexcept nogil:
     """Write the Hessian times `direction`, or the Hessian's diagonal if that is NULL.
 
-    A stage with choice probabilities p adds diag(p) − p pᵀ. The first term gives `own`, as in
+    A stage with choice probabilities p adds diag(p) − p pᵀ. The first term gives `hazard`, as in
     the gradient. The second gives `cross`: it sums p · direction over the stages, or 1/S.
     """
     cdef Stages s = find_stages(block, u, scratch)
     cdef Py_ssize_t i, k, start, stop, end
-    cdef double weight, part, carry, earlier, own, earlier_cross, cross
+    cdef double weight, part, carry, earlier, hazard, earlier_cross, cross
     if direction:
         stage_means(block, &s, direction, out)
     for i in range(block.n):
@@ -300,20 +305,20 @@ cdef inline void block_hessian(
         earlier = earlier_cross = 0
         while start < end:
             stop = group_stop(block, start, end)
-            own = earlier
+            hazard = earlier
             cross = earlier_cross
             if stop < end:
                 for k in range(start, stop):
                     part = share(block, k, start, stop) * s.inverse[k]
-                    own += part
+                    hazard += part
                     earlier += s.inverse[k]
                     cross += part * (out[k] if direction else part)
                     earlier_cross += s.inverse[k] * (out[k] if direction else s.inverse[k])
             for k in range(start, stop):
                 if direction:
-                    out[k] = weight * s.worth[k] * (direction[k] * own - cross)
+                    out[k] = weight * s.worth[k] * (direction[k] * hazard - cross)
                 else:
-                    out[k] = weight * s.worth[k] * max(own - s.worth[k] * cross, 0.0)
+                    out[k] = weight * s.worth[k] * max(hazard - s.worth[k] * cross, 0.0)
             carry = s.carry[stop - 1]
             earlier *= carry
             earlier_cross *= carry if direction else carry * carry

@@ -56,11 +56,11 @@ static inline double dyad_stress_run(ptrdiff_t dim, const double *point, const d
         pull[j] = dyad_pull(w, delta[j], distance);
     }
     for (ptrdiff_t a = 0; a < dim; a++) {
-        const double own = point[a];
+        const double coordinate = point[a];
         double along = 0;
 #pragma omp simd reduction(+ : along)
         for (ptrdiff_t j = 0; j < n; j++) {
-            double term = pull[j] * (own - others[a * stride + j]);
+            double term = pull[j] * (coordinate - others[a * stride + j]);
             along += term, to_others[a * stride + j] -= term;
         }
         to_point[a] += along;

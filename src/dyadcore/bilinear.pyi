@@ -1,4 +1,4 @@
-from dyadcore.lists import Floats, Lists
+from dyadcore.arrays import Floats, RankingArrays
 
 PROJECT: int
 LEFT: int
@@ -10,8 +10,8 @@ FUSED: int
 def sweep(
     task: int,
     route: int,
-    lists: Lists,
-    efron: bool,
+    arrays: RankingArrays,
+    ties: int,
     left: Floats,
     right: Floats | None,
     projection: Floats | None,

@@ -132,16 +132,16 @@ cdef void pull(
 
 
 def sweep(
-    int task, int route, lists, bint efron,
+    int task, int route, arrays, int ties,
     const floating[:, ::1] left, const floating[:, ::1] right, const floating[:, ::1] projection,
     const double[::1] bias, const floating[:, ::1] features, const floating[::1] beta,
     double[::1] values,
     floating[:, ::1] gradient, double[::1] bias_gradient, floating[::1] beta_gradient,
 ):
     """Run a task over the rankings. An argument that it does not use may be None."""
-    cdef Block whole = make_block(lists.offsets, lists.tied, lists.weights, efron)
-    cdef const int32_t[::1] items = lists.items
-    cdef const int32_t[::1] context = lists.context
+    cdef Block whole = make_block(arrays.offsets, arrays.tied, arrays.weights, ties)
+    cdef const int32_t[::1] items = arrays.items
+    cdef const int32_t[::1] context = arrays.context
     cdef Py_ssize_t depth = left.shape[1]
     cdef Py_ssize_t width = projection.shape[1] if route == PROJECT else depth
     cdef Py_ssize_t n_features = features.shape[1]
@@ -150,7 +150,7 @@ def sweep(
     if route == PROJECT:
         projection_rows = start_of_rows[floating](projection)
     cdef Runs runs
-    runs.single = lists.varying
+    runs.single = arrays.varying
     runs.context = NULL if context is None else start_of[int32_t](context)
 
     cdef Py_ssize_t stop, start = 0, capacity = 1

@@ -1,4 +1,4 @@
-from dyadcore.lists import Floats
+from dyadcore.arrays import Floats
 
 def multiply(
     a: Floats,

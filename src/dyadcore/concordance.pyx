@@ -65,13 +65,13 @@ def argsort_within(const int64_t[::1] offsets, const double[::1] key):
     return result
 
 
-def kendall(lists, const double[::1] predicted, double[::1] tau):
+def kendall(arrays, const double[::1] predicted, double[::1] tau):
     """Write (concordant − discordant) / (pairs that the ranking orders), or NaN if it has none.
 
     A lower `predicted` is better, and a predicted tie is neither concordant nor discordant.
     """
-    cdef const int64_t[::1] offsets = lists.offsets
-    cdef const uint8_t[::1] tied = lists.tied
+    cdef const int64_t[::1] offsets = arrays.offsets
+    cdef const uint8_t[::1] tied = arrays.tied
     cdef bint has_ties = tied is not None
     cdef int64_t[:, ::1] scratch = np.empty((2, np.diff(offsets).max(initial=1)), np.int64)
     cdef int64_t* order = &scratch[0, 0]

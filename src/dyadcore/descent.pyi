@@ -1,4 +1,4 @@
-from dyadcore.lists import Floats, Ints
+from dyadcore.arrays import Floats, Ints
 
 def find_leaves(
     rows: Floats, roots: Ints, features: Ints, thresholds: Floats, children: Ints, leaves: Ints

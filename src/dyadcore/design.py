@@ -10,13 +10,13 @@ from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
 from dyadcore import tails
+from dyadcore.arrays import Floats, RankingArrays, Span
 from dyadcore.kernels import bilinear
-from dyadcore.lists import Floats, Lists, Span
 from dyadcore.memory import aligned, aligned_zeros
 from dyadcore.parallel import ordered_sum, run_all, serial_blas
 
 # Given a chunk and its utilities, return a linear map on per-entry values.
-LocalMap: TypeAlias = Callable[[Lists, Floats], Callable[[Floats], Floats]]
+LocalMap: TypeAlias = Callable[[RankingArrays, Floats], Callable[[Floats], Floats]]
 
 # Costs of a loss and gradient, in units of one multiply-add inside a GEMM.
 _GATHER, _SCATTER, _LOOKUP, _LIKELIHOOD = 3.0, 4.5, 15.0, 60.0
@@ -52,7 +52,7 @@ class Design:
 
     Parameters
     ----------
-    lists : Lists
+    lists : RankingArrays
         With `features` of shape (entries, d), or None.
     contexts : (rows, r) array, C-ordered
         r may be 0.
@@ -62,18 +62,20 @@ class Design:
 
     def __init__(
         self,
-        lists: Lists,
+        arrays: RankingArrays,
         contexts: Floats,
         items: Floats | None,
         *,
-        efron: bool,
+        ties: int,
         n_threads: int,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(dtype or common_dtype(contexts, items, lists.features))
-        if lists.features is not None:
-            lists = replace(lists, features=lists.features.astype(self.dtype, copy=False))
-        self.lists, self.contexts = lists, contexts.astype(self.dtype, copy=False)
+        self.dtype: np.dtype[Any] = np.dtype(
+            dtype or common_dtype(contexts, items, arrays.features)
+        )
+        if arrays.features is not None:
+            arrays = replace(arrays, features=arrays.features.astype(self.dtype, copy=False))
+        self.arrays, self.contexts = arrays, contexts.astype(self.dtype, copy=False)
         self.items = items
         if items is not None:
             self.items = (
@@ -81,17 +83,17 @@ class Design:
                 if issparse(items)
                 else aligned(items, self.dtype)
             )
-        self.efron, self.n_threads = efron, n_threads
-        self.shape = contexts.shape[1] + 1, lists.n_items if items is None else items.shape[1]
-        self.n_features = 0 if lists.features is None else lists.features.shape[1]
+        self.ties, self.n_threads = ties, n_threads
+        self.shape = contexts.shape[1] + 1, arrays.n_items if items is None else items.shape[1]
+        self.n_features = 0 if arrays.features is None else arrays.features.shape[1]
         self.size = self.shape[0] * self.shape[1] + self.n_features
         self.plan = min(self.plans(), key=lambda plan: plan.cost)
 
     def plans(self) -> list[Plan]:
         """Return the ways to multiply out xᵀWy, each with its estimated cost."""
         r, c = self.shape[0] - 1, self.shape[1]
-        n_items, entries = self.lists.n_items, self.lists.n_entries
-        runs = entries if self.lists.varying else len(self.lists)
+        n_items, entries = self.arrays.n_items, self.arrays.n_entries
+        runs = entries if self.arrays.varying else len(self.arrays)
         rows = len(self.contexts)
         project_items = 0 if self.items is None else self.items.size * (r + 1)
         per_entry = _LOOKUP if self.items is None else _GATHER * c
@@ -107,7 +109,7 @@ class Design:
         if self.items is not None:
             cost = project_items + runs * (r + 8) * n_items + entries * _LOOKUP
             plans.append(Plan(bilinear.PROJECT, cost, (r + 1, n_items), True))
-        if self.lists.context is not None:
+        if self.arrays.context is not None:
             cost = rows * (r + 40) * c + entries * per_entry
             plans.append(Plan(bilinear.LEFT, cost, (rows, c), False))
         return [plan for plan in plans if plan.by_item or not issparse(self.items)]
@@ -115,13 +117,13 @@ class Design:
     @cached_property
     def spans(self) -> list[Span]:
         """Chunks big enough to be worth a thread, and small enough for Ctrl-C to be prompt."""
-        entries = self.lists.n_entries
+        entries = self.arrays.n_entries
         cost = self.plan.cost + entries * (_LIKELIHOOD + _GATHER * self.n_features)
         per_chunk = min(max(cost / _CHUNKS, _FEWEST_PER_CHUNK), _MOST_PER_CHUNK)
         # Each chunk zeroes and returns a whole gradient, which must stay a small share.
         rows, width = self.plan.shape
         per_chunk = max(per_chunk, 600.0 * rows * max(width, 1))
-        return self.lists.spans(min(int(entries * per_chunk / max(cost, 1)) + 1, 1 << 22))
+        return self.arrays.spans(min(int(entries * per_chunk / max(cost, 1)) + 1, 1 << 22))
 
     @property
     def has_only_labels(self) -> bool:
@@ -131,11 +133,11 @@ class Design:
     @property
     def has_bare_tails(self) -> bool:
         """Whether these are top-k lists of many labels without features, which have a shortcut."""
-        lists = self.lists
+        arrays = self.arrays
         return (
             self.has_only_labels
-            and lists.open_tail
-            and tails.are_long(lists.n_entries, len(lists.items))
+            and arrays.open_tail
+            and tails.are_long(arrays.n_entries, len(arrays.items))
         )
 
     def split(self, w: Floats) -> tuple[Floats, Floats]:
@@ -147,11 +149,11 @@ class Design:
 
     def utilities(self, w: Floats) -> Floats:
         """Return one utility for each entry, in float64."""
-        operands, result = self.prepare(w), np.empty(self.lists.n_entries)
+        operands, result = self.prepare(w), np.empty(self.arrays.n_entries)
 
         def fill(span: Span) -> None:
-            out = result[self.lists.entry_span(span)]
-            self._sweep(bilinear.FORWARD, span, self.lists.chunk(span), operands, out)
+            out = result[self.arrays.entry_span(span)]
+            self._sweep(bilinear.FORWARD, span, self.arrays.chunk(span), operands, out)
 
         run_all(fill, self.spans, self.n_threads)
         return result
@@ -159,19 +161,19 @@ class Design:
     def loss(self, w: Floats) -> tuple[float, Floats]:
         """Return the weighted NLL and its gradient in the parameters."""
         if self.has_bare_tails:
-            return tails.loss(self.lists, w, self.efron, self.n_threads)
+            return tails.loss(self.arrays, w, self.ties, self.n_threads)
         with serial_blas():
             operands = self.prepare(w)
             return self._total(
-                lambda span: self._sweep(bilinear.FUSED, span, self.lists.chunk(span), operands)
+                lambda span: self._sweep(bilinear.FUSED, span, self.arrays.chunk(span), operands)
             )
 
     def sandwich(self, w: Floats, local: LocalMap) -> Callable[[Floats], Floats]:
         """Return v ↦ Zᵀ A Z v, where Z is this design and `local` gives A at the point w."""
         at = self.prepare(w)
 
-        def linearise(span: Span) -> tuple[Lists, Callable[[Floats], Floats]]:
-            chunk = self.lists.chunk(span)
+        def linearise(span: Span) -> tuple[RankingArrays, Callable[[Floats], Floats]]:
+            chunk = self.arrays.chunk(span)
             return chunk, local(chunk, self.forward(span, chunk, at))
 
         lookup = cache(linearise) if len(self.spans) == 1 else linearise
@@ -203,7 +205,7 @@ class Design:
                 learnt, bias = learnt[:-1].T, learnt[-1].astype(np.float64)
         return Operands(aligned(learnt, self.dtype), bias, beta.astype(self.dtype))
 
-    def forward(self, span: Span, chunk: Lists, operands: Operands) -> Floats:
+    def forward(self, span: Span, chunk: RankingArrays, operands: Operands) -> Floats:
         """Return the utilities of one chunk."""
         values = np.empty(len(chunk.items))
         self._sweep(bilinear.FORWARD, span, chunk, operands, values)
@@ -221,7 +223,12 @@ class Design:
         return loss, np.concatenate([learnt.ravel(), beta], dtype=np.float64)
 
     def _sweep(
-        self, task: int, span: Span, chunk: Lists, operands: Operands, values: Floats | None = None
+        self,
+        task: int,
+        span: Span,
+        chunk: RankingArrays,
+        operands: Operands,
+        values: Floats | None = None,
     ) -> list[Any]:
         route = self.plan.route
         left = self.contexts if chunk.context is not None else self.contexts[span[0] : span[1]]
@@ -236,7 +243,7 @@ class Design:
         self,
         task: int,
         route: int,
-        chunk: Lists,
+        chunk: RankingArrays,
         left: Floats,
         right: Floats | None,
         operands: Operands,
@@ -256,7 +263,7 @@ class Design:
             task,
             route,
             chunk,
-            self.efron,
+            self.ties,
             left,
             right,
             operands.learnt,

@@ -1,3 +1,3 @@
-from dyadcore.lists import Floats, Ints
+from dyadcore.arrays import Floats, Ints
 
 def offer(scores: Floats, first: int, values: Floats, columns: Ints) -> int: ...

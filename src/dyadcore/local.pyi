@@ -1,8 +1,8 @@
-from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.arrays import Floats, Ints, RankingArrays
 
 def fit_neighbourhoods(
-    lists: Lists,
-    efron: bool,
+    arrays: RankingArrays,
+    ties: int,
     starts: Ints,
     neighbours: Ints,
     weights: Floats,

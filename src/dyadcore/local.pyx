@@ -158,15 +158,15 @@ cdef inline Py_ssize_t find_repeat(Problem* p, Py_ssize_t stop) noexcept nogil:
 
 
 def fit_neighbourhoods(
-    lists, bint efron, const int64_t[::1] starts, const int64_t[::1] neighbours,
+    arrays, int ties, const int64_t[::1] starts, const int64_t[::1] neighbours,
     const double[::1] weights, double prior, double tol, double[:, ::1] utilities,
 ):
     """Write a row of utilities for each neighbourhood, given like the rows of a CSR matrix.
 
     A label that no neighbour ranks is left as it is; the prior's utility is 0.
     """
-    cdef Block whole = make_block(lists.offsets, lists.tied, None, efron)
-    cdef const int32_t[::1] items = lists.items
+    cdef Block whole = make_block(arrays.offsets, arrays.tied, None, ties)
+    cdef const int32_t[::1] items = arrays.items
     cdef Py_ssize_t q, i, j, k, size, stop, chosen, capacity = 1, most = 1
     cdef Py_ssize_t n_items = utilities.shape[1]
     for q in range(utilities.shape[0]):
@@ -182,7 +182,7 @@ def fit_neighbourhoods(
     cdef double[::1] merged = np.empty(most), entries = np.empty((2 + PL_SCRATCH) * capacity)
     cdef double[:, ::1] space = np.empty((PER_LABEL, max(1, min(capacity, n_items))))
     cdef Problem p
-    p.block = Block(0, &offsets[0], NULL, &merged[0], efron)
+    p.block = Block(0, &offsets[0], NULL, &merged[0], ties)
     if whole.tied:
         p.block.tied = &tied[0]
     p.label, p.prior, p.wins, p.entries = &labels[0, 0], prior, &space[0, 0], &entries[0]

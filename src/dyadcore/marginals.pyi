@@ -1,3 +1,3 @@
-from dyadcore.lists import Floats
+from dyadcore.arrays import Floats
 
 def rank_marginals(utilities: Floats, out: Floats) -> None: ...

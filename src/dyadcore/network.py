@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from dyadcore.arrays import Floats, Ints, RankingArrays, Span
 from dyadcore.kernels import plnet
-from dyadcore.lists import Floats, Ints, Lists, Span
 from dyadcore.memory import aligned, aligned_zeros, used_rows
 from dyadcore.parallel import ordered_sum, run_all, serial_blas
 
@@ -81,28 +81,28 @@ class Evaluator:
     def __init__(
         self,
         network: Network,
-        lists: Lists,
+        arrays: RankingArrays,
         contexts: Floats,
         items: Floats | None,
         *,
         dtype: np.dtype[Any],
-        efron: bool,
+        ties: int,
+        weights: Floats,
         n_threads: int,
     ) -> None:
-        if lists.context is None:
-            lists = replace(lists, context=np.arange(len(lists), dtype=np.int32))
-        if lists.features is not None:
-            lists = replace(lists, features=np.ascontiguousarray(lists.features, dtype))
-        self.network, self.lists, self.efron, self.n_threads = network, lists, efron, n_threads
+        if arrays.context is None:
+            arrays = replace(arrays, context=np.arange(len(arrays), dtype=np.int32))
+        if arrays.features is not None:
+            arrays = replace(arrays, features=np.ascontiguousarray(arrays.features, dtype))
+        self.network, self.arrays, self.ties, self.n_threads = network, arrays, ties, n_threads
+        self.weights = weights
         self.contexts, self.items = _ready(contexts, dtype), _ready(items, dtype)
 
-        lengths = (
-            np.array([lists.n_items]) if lists.open_tail else lists.lengths[lists.evidence() > 0]
-        )
+        lengths = np.array([arrays.n_items]) if arrays.open_tail else arrays.lengths[weights > 0]
         self.length = max(1.0, float(lengths.mean())) if len(lengths) else 1.0
         widths = network.widths
         inputs = network.n_inputs - network.n_contexts - network.labels * network.n_item_inputs
-        inputs_per_entry = inputs + network.n_contexts / (1 if lists.varying else self.length)
+        inputs_per_entry = inputs + network.n_contexts / (1 if arrays.varying else self.length)
         products = inputs_per_entry * widths[0] + sum(a * b for a, b in pairwise(widths))
         self.entry_work = products + _PER_UNIT * sum(widths) + 50
         self.entry_cells = 1.0 + network.n_dyad_features
@@ -110,20 +110,20 @@ class Evaluator:
 
     def only(self, rankings: Ints) -> Evaluator:
         """Return the evaluator of some rankings."""
-        return self._of(self.lists.take(rankings))
+        return self._of(self.arrays.take(rankings))
 
     def without(self, rankings: Ints) -> Evaluator:
         """Return the evaluator in which some rankings have no weight; nothing large is copied."""
-        weights = self.lists.evidence()
+        weights = self.weights.copy()
         weights[rankings] = 0
-        return self._of(replace(self.lists, weights=weights))
+        return self._of(replace(self.arrays, weights=weights))
 
-    def _of(self, lists: Lists) -> Evaluator:
+    def _of(self, arrays: RankingArrays) -> Evaluator:
         other = copy(self)
-        other.lists = lists
+        other.arrays = arrays
         return other
 
-    def _pass(self, chunk: Lists) -> plnet.Pass:
+    def _pass(self, chunk: RankingArrays) -> plnet.Pass:
         """Return a chunk for the kernels, with the sparse rows that it uses written out."""
         contexts, items = self.contexts, self.items
         if issparse(contexts) and chunk.context is not None:
@@ -132,18 +132,18 @@ class Evaluator:
         if issparse(items):
             items, places = used_rows(items, chunk.items)
             chunk = replace(chunk, items=places)
-        return plnet.Pass(self.network, chunk, contexts, items, self.efron)
+        return plnet.Pass(self.network, chunk, contexts, items, self.ties)
 
     def _spans(self, least_work: float = 0) -> list[Span]:
-        return self.lists.spans(int(max(_TASK_WORK, least_work) / self.entry_work) + 1)
+        return self.arrays.spans(int(max(_TASK_WORK, least_work) / self.entry_work) + 1)
 
     def utilities(self, w: Floats) -> Floats:
         """Return one utility for each entry, in float64."""
-        result = np.empty(self.lists.n_entries)
+        result = np.empty(self.arrays.n_entries)
 
         def fill(span: Span) -> None:
             plnet.forward(
-                self._pass(self.lists.chunk(span)), w, result[self.lists.entry_span(span)]
+                self._pass(self.arrays.chunk(span)), w, result[self.arrays.entry_span(span)]
             )
 
         run_all(fill, self._spans(), self.n_threads)
@@ -154,17 +154,17 @@ class Evaluator:
 
         def part(span: Span) -> list[Any]:
             gradient = np.zeros_like(w)
-            nll = plnet.backward(self._pass(self.lists.chunk(span)), w, gradient)
+            nll = plnet.backward(self._pass(self.arrays.chunk(span)), w, gradient)
             return [nll, gradient.astype(np.float64)]
 
         nll, gradient = ordered_sum(part, self._spans(100 * len(w)), self.n_threads)
         return nll, gradient
 
-    def _stretches(self, order: Ints, work: float, multiple: int) -> Iterator[Lists]:
+    def _stretches(self, order: Ints, work: float, multiple: int) -> Iterator[RankingArrays]:
         """Yield the rankings in the given order: all at once, unless that would take long."""
         entries = min(work / self.entry_work, _MOST_CELLS / self.entry_cells)
         size = multiple * max(1, int(entries / self.length / multiple))
-        unweighted = replace(self.lists, weights=None)
+        unweighted = replace(self.arrays, weights=None)
         for start in range(0, len(order), size):
             yield unweighted.take(order[start : start + size]).chunk()
 

@@ -5,23 +5,25 @@ import numpy as np
 from cython cimport floating
 
 from dyadcore._pl cimport (
-    PL_SCRATCH, Block, block_hessian, block_loss, block_stop, entry_at, longest_ranking,
+    PL_SCRATCH, Block, TieRule, block_hessian, block_loss, block_stop, entry_at, longest_ranking,
     make_block, sub_block,
 )
 from dyadcore._simd cimport start_of
+
+BRESLOW_RULE, EFRON_RULE = <int>TieRule.BRESLOW, <int>TieRule.EFRON
 
 cdef enum:
     BLOCK_ENTRIES = 768  # with its scratch space, a block stays in the first-level cache
 
 
-def loss(lists, const floating[::1] utilities, floating[::1] gradient, bint efron):
+def loss(arrays, const floating[::1] utilities, floating[::1] gradient, int ties):
     """Return the weighted NLL, and write its gradient in the utilities."""
-    return _sweep[floating](lists, utilities, None, gradient, efron, False)
+    return _sweep[floating](arrays, utilities, None, gradient, ties, False)
 
 
-def losses(lists, const double[::1] utilities, double[::1] out, bint efron):
+def losses(arrays, const double[::1] utilities, double[::1] out, int ties):
     """Write each ranking's NLL, without its weight."""
-    cdef Block block, whole = make_block(lists.offsets, lists.tied, None, efron)
+    cdef Block block, whole = make_block(arrays.offsets, arrays.tied, None, ties)
     cdef Py_ssize_t i, capacity = max(1, longest_ranking(&whole))
     cdef double[::1] scratch = np.empty((1 + PL_SCRATCH) * capacity)
     cdef const double* u = start_of[double](utilities)
@@ -32,23 +34,23 @@ def losses(lists, const double[::1] utilities, double[::1] out, bint efron):
 
 
 def hessian_product(
-    lists, const floating[::1] utilities, const double[::1] direction, floating[::1] out,
-    bint efron,
+    arrays, const floating[::1] utilities, const double[::1] direction, floating[::1] out,
+    int ties,
 ):
     """Write the product of the NLL's Hessian in the utilities with `direction`."""
-    _sweep[floating](lists, utilities, direction, out, efron, True)
+    _sweep[floating](arrays, utilities, direction, out, ties, True)
 
 
-def hessian_diagonal(lists, const floating[::1] utilities, floating[::1] out, bint efron):
+def hessian_diagonal(arrays, const floating[::1] utilities, floating[::1] out, int ties):
     """Write the diagonal of the NLL's Hessian in the utilities."""
-    _sweep[floating](lists, utilities, None, out, efron, True)
+    _sweep[floating](arrays, utilities, None, out, ties, True)
 
 
 cdef double _sweep(
-    lists, const floating[::1] utilities, const double[::1] direction, floating[::1] out,
-    bint efron, bint second_order,
+    arrays, const floating[::1] utilities, const double[::1] direction, floating[::1] out,
+    int ties, bint second_order,
 ) except? -1:
-    cdef Block block, whole = make_block(lists.offsets, lists.tied, lists.weights, efron)
+    cdef Block block, whole = make_block(arrays.offsets, arrays.tied, arrays.weights, ties)
     cdef Py_ssize_t capacity = max(<Py_ssize_t>BLOCK_ENTRIES, longest_ranking(&whole))
     cdef double[::1] scratch = np.empty((2 + PL_SCRATCH) * capacity)
     cdef double* u = &scratch[0]

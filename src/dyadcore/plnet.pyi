@@ -1,9 +1,14 @@
-from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.arrays import Floats, Ints, RankingArrays
 from dyadcore.network import Network
 
 class Pass:
     def __init__(
-        self, network: Network, lists: Lists, contexts: Floats, items: Floats | None, efron: bool
+        self,
+        network: Network,
+        arrays: RankingArrays,
+        contexts: Floats,
+        items: Floats | None,
+        ties: int,
     ) -> None: ...
 
 def forward(p: Pass, w: Floats, utilities: Floats) -> None: ...

@@ -40,7 +40,7 @@ cdef class Pass:
     cdef const double[::1] centre, gain
     cdef int64_t[::1] layer_at
     cdef double[::1] values
-    cdef object lists, tables, scratch
+    cdef object arrays, tables, scratch
     # Of the precision of the parameters: the three tables, and scratch space.
     cdef char* X
     cdef char* Z
@@ -50,11 +50,11 @@ cdef class Pass:
     cdef int activation
     cdef bint varying, labels
 
-    def __init__(self, network, lists, contexts, items, bint efron):
-        self.lists = lists
-        self.whole = make_block(lists.offsets, lists.tied, lists.weights, efron)
-        self.item_index, self.context_index = lists.items, lists.context
-        self.varying, self.labels = lists.varying, network.labels
+    def __init__(self, network, arrays, contexts, items, int ties):
+        self.arrays = arrays
+        self.whole = make_block(arrays.offsets, arrays.tied, arrays.weights, ties)
+        self.item_index, self.context_index = arrays.items, arrays.context
+        self.varying, self.labels = arrays.varying, network.labels
         self.widths = np.array(network.widths, np.int64)
         self.activation, self.centre, self.gain = network.activation, network.centre, network.gain
         self.r, self.d = network.n_contexts, network.n_dyad_features
@@ -70,8 +70,8 @@ cdef class Pass:
         columns = self.r + self.d + self.c + self.widest + sum(network.widths)
         self.scratch = np.empty(self.capacity * columns + 16, contexts.dtype)
         self.space = <char*>((address(self.scratch) + 63) // 64 * 64)
-        self.tables = contexts, lists.features, items
-        self.X, self.Z = <char*>address(contexts), <char*>address(lists.features)
+        self.tables = contexts, arrays.features, items
+        self.X, self.Z = <char*>address(contexts), <char*>address(arrays.features)
         self.Y = <char*>address(items)
 
 

@@ -1,8 +1,8 @@
-from dyadcore.lists import Floats, Lists
+from dyadcore.arrays import Floats, RankingArrays
 
 def descend(
-    lists: Lists,
-    efron: bool,
+    arrays: RankingArrays,
+    ties: int,
     contexts: Floats,
     items: Floats | None,
     features: Floats,

@@ -13,7 +13,7 @@ from dyadcore._simd cimport dots, gather, scatter, start_of, start_of_rows
 
 
 def descend(
-    lists, bint efron,
+    arrays, int ties,
     const double[:, ::1] contexts, const double[:, ::1] items, const double[:, ::1] features,
     double[:, ::1] columns, double[::1] beta, double rate, double decay, double step,
     double least_loss,
@@ -27,9 +27,9 @@ def descend(
     has the rate η = rate / (1 + rate · decay · t) and divides the parameters by 1 + η · decay,
     which unlike 1 − η · decay is stable at any rate. `step` is the first t.
     """
-    cdef Block block, whole = make_block(lists.offsets, lists.tied, None, efron)
-    cdef const int32_t[::1] item_index = lists.items
-    cdef bint varying = lists.varying, labels = items is None
+    cdef Block block, whole = make_block(arrays.offsets, arrays.tied, None, ties)
+    cdef const int32_t[::1] item_index = arrays.items
+    cdef bint varying = arrays.varying, labels = items is None
     cdef Py_ssize_t r = columns.shape[1], c = 0 if labels else columns.shape[0]
     cdef Py_ssize_t d = features.shape[1], capacity = max(1, longest_ranking(&whole))
     cdef double[::1] scratch = np.empty((2 + PL_SCRATCH) * capacity + c)

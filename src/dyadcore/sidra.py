@@ -19,8 +19,8 @@ import numba
 import numpy as np
 from scipy import sparse
 
+from dyadcore.arrays import Floats, Ints
 from dyadcore.blas import multiply
-from dyadcore.lists import Floats, Ints
 from dyadcore.parallel import run_all, slices
 
 _PANEL = 512  # rows or columns of W in one thread's product

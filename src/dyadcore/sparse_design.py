@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dyadcore.arrays import Floats, RankingArrays, Span
 from dyadcore.design import Design, Operands, Plan
 from dyadcore.kernels import bilinear, pl
-from dyadcore.lists import Floats, Lists, Span
 from dyadcore.memory import aligned
 
 _PER_NONZERO = 6.0  # the cost of a sparse multiply-add, in those of a GEMM
 _PROJECTED_CELLS = 1 << 19
 
 
-def design_for(lists: Lists, contexts: Any, items: Any, **options: Any) -> Design:
+def design_for(arrays: RankingArrays, contexts: Any, items: Any, **options: Any) -> Design:
     """Return the design that suits the tables."""
     return (SparseDesign if sparse.issparse(contexts) else Design)(
-        lists, contexts, items, **options
+        arrays, contexts, items, **options
     )
 
 
@@ -27,13 +27,18 @@ class SparseDesign(Design):
 
     def plans(self) -> list[Plan]:
         """Return the one way to multiply out xᵀWy."""
-        runs = self.lists.n_entries if self.lists.varying else len(self.lists)
+        runs = self.arrays.n_entries if self.arrays.varying else len(self.arrays)
         per_row = 1 + self.contexts.size / max(1, self.contexts.shape[0])
         cost = _PER_NONZERO * runs * per_row * self.shape[1]
         return [Plan(bilinear.PROJECT, cost, self.shape, False)]
 
     def _sweep(
-        self, task: int, span: Span, chunk: Lists, operands: Operands, values: Floats | None = None
+        self,
+        task: int,
+        span: Span,
+        chunk: RankingArrays,
+        operands: Operands,
+        values: Floats | None = None,
     ) -> list[Any]:
         W, backward = operands.learnt, task != bilinear.FORWARD
         loss, gradient = 0.0, np.zeros(W.shape if backward else 0, self.dtype)
@@ -58,7 +63,7 @@ class SparseDesign(Design):
     def _score(
         self,
         task: int,
-        block: Lists,
+        block: RankingArrays,
         projected: Floats,
         operands: Operands,
         values: Floats | None,
@@ -79,7 +84,7 @@ class SparseDesign(Design):
             own = np.add(products, features @ operands.beta, out=own, dtype=np.float64)
             if task == bilinear.FORWARD:
                 return [0.0, None, None, None]
-            nll = pl.loss(block, own, own, self.efron)
+            nll = pl.loss(block, own, own, self.ties)
         assert own is not None
         pulled = np.bincount(cells, y.data * own[entry], projected.size).reshape(projected.shape)
         return [nll, pulled.astype(self.dtype), None, (own @ features).astype(self.dtype)]

@@ -21,11 +21,11 @@ def first_repeat(const int64_t[::1] offsets, const int32_t[::1] items, int64_t[:
     return None
 
 
-def append_tails(lists, int32_t[:, ::1] items, uint8_t[:, ::1] tied):
+def append_tails(arrays, int32_t[:, ::1] items, uint8_t[:, ::1] tied):
     """Write each ranking as a row: its own entries, then all other items as one tie group."""
-    cdef const int64_t[::1] offsets = lists.offsets
-    cdef const int32_t[::1] listed = lists.items
-    cdef const uint8_t[::1] listed_tied = lists.tied
+    cdef const int64_t[::1] offsets = arrays.offsets
+    cdef const int32_t[::1] listed = arrays.items
+    cdef const uint8_t[::1] listed_tied = arrays.tied
     cdef int64_t[::1] seen_in = np.full(items.shape[1], -1, np.int64)
     cdef bint has_ties = listed_tied is not None
     cdef Py_ssize_t i, k, item, length
@@ -52,10 +52,10 @@ cdef inline int32_t find_root(int32_t* parent, int32_t item) noexcept nogil:
     return item
 
 
-def link_items(lists, const uint8_t[::1] used, int32_t[::1] parent):
+def link_items(arrays, const uint8_t[::1] used, int32_t[::1] parent):
     """Merge the items of each used ranking in a union-find forest."""
-    cdef const int64_t[::1] offsets = lists.offsets
-    cdef const int32_t[::1] items = lists.items
+    cdef const int64_t[::1] offsets = arrays.offsets
+    cdef const int32_t[::1] items = arrays.items
     cdef Py_ssize_t i, k
     cdef int32_t a, b
     with nogil:

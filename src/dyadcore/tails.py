@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from dyadcore.arrays import CHUNK_ENTRIES, Floats, RankingArrays, Span
 from dyadcore.kernels import pl
-from dyadcore.lists import CHUNK_ENTRIES, Floats, Lists, Span
 from dyadcore.parallel import ordered_sum
 
 # Below this share of the total, the subtraction cancels and the tail is written out instead.
@@ -22,23 +22,23 @@ def are_long(n_entries: int, n_stored: int) -> bool:
     return n_entries > 8 * n_stored
 
 
-def loss(lists: Lists, utility: Floats, efron: bool, n_threads: int) -> tuple[float, Floats]:
+def loss(arrays: RankingArrays, utility: Floats, ties: int, n_threads: int) -> tuple[float, Floats]:
     """Return the NLL of rankings with open tails, and its gradient in each label's utility."""
     utility = utility - utility.max()
     worth = np.exp(utility)
     total = worth.sum()
-    stored = lists.stored()
+    stored = arrays.stored()
 
     def part(span: Span) -> list[Any]:
         chunk = stored.chunk(span)
         tail = total - chunk.reduce(np.add, worth[chunk.items])
         small = tail < _SMALLEST_TAIL * total
-        nll, gradient = 0.0, np.zeros(lists.n_items)
+        nll, gradient = 0.0, np.zeros(arrays.n_items)
         if small.any():
             for _, whole in replace(chunk.take(np.flatnonzero(small)), open_tail=True).chunks():
                 values = utility[whole.items]
-                nll += pl.loss(whole, values, values, efron)
-                gradient += np.bincount(whole.items, values, lists.n_items)
+                nll += pl.loss(whole, values, values, ties)
+                gradient += np.bincount(whole.items, values, arrays.n_items)
             chunk, tail = chunk.take(np.flatnonzero(~small)), tail[~small]
 
         ends = chunk.offsets[1:]
@@ -48,13 +48,13 @@ def loss(lists: Lists, utility: Floats, efron: bool, n_threads: int) -> tuple[fl
             tied=None if chunk.tied is None else np.insert(chunk.tied, ends, 0),
         )
         values = np.insert(utility[chunk.items], ends, np.log(tail))
-        nll += pl.loss(closed, values, values, efron)
+        nll += pl.loss(closed, values, values, ties)
         last = closed.offsets[1:] - 1
         per_worth = values[last] / tail
         # Give every label its share of every tail, and take it back where it is listed.
         listed = np.delete(values, last) - worth[chunk.items] * chunk.spread(per_worth)
-        gradient += worth * per_worth.sum() + np.bincount(chunk.items, listed, lists.n_items)
+        gradient += worth * per_worth.sum() + np.bincount(chunk.items, listed, arrays.n_items)
         return [nll, gradient]
 
-    nll, gradient = ordered_sum(part, stored.spans(max(CHUNK_ENTRIES, lists.n_items)), n_threads)
+    nll, gradient = ordered_sum(part, stored.spans(max(CHUNK_ENTRIES, arrays.n_items)), n_threads)
     return nll, gradient

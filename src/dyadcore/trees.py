@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyadcore import descent
-from dyadcore.lists import Floats, Ints, offsets_from
+from dyadcore.arrays import Floats, Ints, offsets_from
 from dyadcore.parallel import run_all, slices
 
 _VISITS_PER_TASK = 1 << 17

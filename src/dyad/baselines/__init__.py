@@ -3,10 +3,10 @@
 They share the models' interface, without the probabilities.
 """
 
-from dyad.baselines._average_ranks import AverageRanks
-from dyad.baselines._linear import ConstraintClassification, LinLL, QueryRankRLS
-from dyad.baselines._mallows import IBMallows
-from dyad.baselines._pairwise import PairwiseComparison
+from dyad.baselines.average_ranks import AverageRanks
+from dyad.baselines.linear import ConstraintClassification, LinLL, QueryRankRLS
+from dyad.baselines.mallows import IBMallows
+from dyad.baselines.pairwise import PairwiseComparison
 
 __all__ = [
     "AverageRanks",

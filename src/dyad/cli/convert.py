@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dyad.cli.reading import add_command, add_reading_options, options_of
-from dyad.io.pieces import PIECE_ROWS, convert_source
+from dyad.io.convert import PIECE_ROWS, convert_source
 
 
 def register(commands: Any) -> None:

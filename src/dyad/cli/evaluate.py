@@ -12,12 +12,13 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import KFold
 
 from dyad import IdentifiabilityWarning, Rankings, metrics
-from dyad._progress import Progress
+from dyad._utils.progress import Progress
 from dyad.baselines import AverageRanks
 from dyad.cli.models import add_model_options, build_models, read_samples
 from dyad.cli.output import add_output_options, check_output, write_table
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_rankings, say
 from dyad.model_selection import k_fold
+from dyad.rankings.algebra import effective_weights, total_weight
 
 
 def register(commands: Any) -> None:
@@ -67,7 +68,7 @@ def _ranking_folds(models: list[Any], args: argparse.Namespace) -> Iterator[tupl
     data = rankings._data
     if data.anonymous and args.hold_out != "contexts":
         raise ValueError("these items have no ids, so only contexts can be held out")
-    unit = "ranks" if data.lists.scores is None else "the units of the scores"
+    unit = "ranks" if data.arrays.scores is None else "the units of the scores"
     say(f"{args.folds} folds of new {args.hold_out}; regret is in {unit}")
     named = {type(model).__name__: model for model in models}
     named |= {} if data.anonymous else {"average ranks": AverageRanks()}
@@ -83,13 +84,13 @@ def _ranking_folds(models: list[Any], args: argparse.Namespace) -> Iterator[tupl
                 figures[name]["log_loss"] = metrics.log_loss(test, utilities, ties=ties)
         if data.anonymous:
             figures["chance"] = _figures(test, np.zeros(test.n_entries), args.top)
-        elif data.lists.scores is not None and args.hold_out in ("contexts", "dyads"):
+        elif data.arrays.scores is not None and args.hold_out in ("contexts", "dyads"):
             figures["single best"] = _figures(test, _mean_scores(train)[test.item_index], args.top)
-        yield test._data.lists.total_evidence(), figures
+        yield total_weight(test._data.arrays), figures
 
 
 def _figures(test: Rankings, utilities: Any, k: int) -> dict[str, float]:
-    finite = (scores := test._data.lists.scores) is None or not np.isinf(scores).any()
+    finite = (scores := test._data.arrays.scores) is None or not np.isinf(scores).any()
     return {
         "tau": metrics.kendall_tau(test, utilities=utilities),
         f"regret@{k}": metrics.regret(test, utilities=utilities, k=k) if finite else np.nan,
@@ -98,16 +99,16 @@ def _figures(test: Rankings, utilities: Any, k: int) -> dict[str, float]:
 
 def _mean_scores(train: Rankings) -> Any:
     """Return each item's mean training score as a utility; an unranked item scores the worst."""
-    lists = train._data.lists.chunk()
-    assert lists.scores is not None
-    gains = -lists.scores if train._data.lower_is_better else lists.scores
-    gains = np.where(np.isnan(gains), lists.spread(lists.reduce(np.fmin, gains)), gains)
-    weights = lists.spread(lists.evidence())
+    arrays = train._data.arrays.chunk()
+    assert arrays.scores is not None
+    gains = -arrays.scores if train._data.lower_is_better else arrays.scores
+    gains = np.where(np.isnan(gains), arrays.spread(arrays.reduce(np.fmin, gains)), gains)
+    weights = arrays.spread(effective_weights(arrays))
     totals, counts = (
-        np.bincount(lists.items, own, lists.n_items)
+        np.bincount(arrays.items, own, arrays.n_items)
         for own in (np.nan_to_num(gains) * weights, weights)
     )
-    return np.divide(totals, counts, out=np.full(lists.n_items, -np.inf), where=counts > 0)
+    return np.divide(totals, counts, out=np.full(arrays.n_items, -np.inf), where=counts > 0)
 
 
 def _class_folds(model: Any, args: argparse.Namespace) -> Iterator[tuple[float, Any]]:

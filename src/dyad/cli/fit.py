@@ -9,7 +9,7 @@ from dyad import distributed
 from dyad.cli.models import add_model_options, build_models, read_samples
 from dyad.cli.output import check_output
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_rankings, say
-from dyad.rankings._files import is_shard_folder, shard_paths
+from dyad.rankings.files import is_shard_folder, shard_paths
 
 
 def register(commands: Any) -> None:

@@ -11,8 +11,8 @@ from dyad.cli.models import load_model
 from dyad.cli.output import check_output
 from dyad.cli.rank import add_prediction_arguments, read_sides
 from dyad.cli.reading import add_command, add_reading_options
-from dyad.rankings._tables import match_ids
-from dyad.storage.atomic import new_file
+from dyad.persistence.atomic import new_file
+from dyad.rankings.tables import match_ids
 
 
 def register(commands: Any) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from dyad.cli.reading import numeric_table, options_of, say
-from dyad.io.model_file import MODELS, load
-from dyad.io.tables import open_table
+from dyad.io.table.sources import open_table
+from dyad.persistence.estimator import load, named_estimators
 
+MODELS = [kind for kind in named_estimators() if hasattr(kind, "top_k")]
 _BY_NAME = {kind.__name__.lower(): kind for kind in MODELS}
 
 

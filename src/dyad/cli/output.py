@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from dyad.storage.atomic import new_file
+from dyad.persistence.atomic import new_file
 
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
 _NOT_TEXT = re.compile(

@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 
 from dyad import Rankings
-from dyad.io import features
-from dyad.io.layouts import read_layout
-from dyad.io.options import LAYOUT, Options
 from dyad.io.reader import FORMATS, describe, detect, read_source
-from dyad.io.sheet import Sheet
-from dyad.io.tables import as_path, open_table
-from dyad.rankings._encoding import Column, Encoding
+from dyad.io.table import features
+from dyad.io.table.layouts import read_layout
+from dyad.io.table.options import LAYOUT, Options
+from dyad.io.table.sheet import Sheet
+from dyad.io.table.sources import as_path, open_table
+from dyad.rankings.encoding import Column, Encoding
 
 _ONE: dict[str, Any] = {"metavar": "COLUMN"}
 _MANY: dict[str, Any] = {"metavar": "COLUMN", "nargs": "+", "action": "extend"}

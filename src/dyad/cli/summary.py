@@ -17,8 +17,8 @@ from dyad.cli.reading import (
     say,
     table_for,
 )
-from dyad.io.options import Options
 from dyad.io.reader import read_source
+from dyad.io.table.options import Options
 
 
 def register(commands: Any) -> None:
@@ -121,10 +121,10 @@ def _clusters(args: argparse.Namespace, options: Options) -> Any:
         context_features=(),
         categorical=(),
     )
-    lists = read_source(args.data, plain).data.lists
-    if lists.varying:
+    arrays = read_source(args.data, plain).data.arrays
+    if arrays.varying:
         raise ValueError(f"--cluster: column {args.cluster!r} varies within a ranking")
-    return lists.context
+    return arrays.context
 
 
 def _shares(

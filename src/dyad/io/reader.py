@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._warnings import warn
-from dyad.io.aslib import read_aslib
-from dyad.io.dyralib import read_dyralib
-from dyad.io.entries import Reading
-from dyad.io.kebi import TYPE_LINE, read_kebi
-from dyad.io.layouts import read_layout
-from dyad.io.options import Options
-from dyad.io.preflib import read_preflib
-from dyad.io.svmlight import read_svmlight
-from dyad.io.tables import PARQUET, WORKBOOKS, as_path, open_table
-from dyad.io.text import opened, plain_name
-from dyad.io.weka import read_mulan, read_xarff
+from dyad._utils.messages import show_some, warn
+from dyad.io.formats.aslib import read_aslib
+from dyad.io.formats.dyralib import read_dyralib
+from dyad.io.formats.kebi import TYPE_LINE, read_kebi
+from dyad.io.formats.preflib import read_preflib
+from dyad.io.formats.svmlight import read_svmlight
+from dyad.io.formats.weka import read_mulan, read_xarff
+from dyad.io.table.entries import Reading
+from dyad.io.table.layouts import read_layout
+from dyad.io.table.options import Options
+from dyad.io.table.sources import PARQUET, WORKBOOKS, as_path, open_table
+from dyad.io.table.text import opened, plain_name
+from dyad.persistence.archive import is_archive
 from dyad.rankings import Rankings
-from dyad.rankings._data import Data
-from dyad.rankings._files import is_shard_folder
-from dyad.rankings._tables import show_some
-from dyad.storage.archive import is_archive
+from dyad.rankings.algebra import effective_weights
+from dyad.rankings.data import Data
+from dyad.rankings.files import is_shard_folder
 
 Columns = str | Sequence[str] | None
 
@@ -165,8 +165,8 @@ def read_source(source: Any, options: Options) -> Reading:
 def _warn_about_items(data: Data, options: Options) -> None:
     if (names := data.item_names) is None:
         return
-    joined = data.lists.open_tail and options.items is not None
-    if joined and (absent := np.bincount(data.lists.items, minlength=len(names)) == 0).any():
+    joined = data.arrays.open_tail and options.items is not None
+    if joined and (absent := np.bincount(data.arrays.items, minlength=len(names)) == 0).any():
         warn(
             f"no ranking names {show_some(names[absent])}, so with unranked='below' they lose "
             "every time; if they were not on offer, take them out of the item table",
@@ -209,7 +209,7 @@ def detect(path: Path) -> str:
 def describe(source: Any, reading: Reading) -> str:
     """Return how a source was read, for a person to check."""
     data, name = reading.data, "the data frame" if isinstance(source, pd.DataFrame) else source
-    lists, notes = data.lists, list(reading.notes)
+    arrays, notes = data.arrays, list(reading.notes)
     if data.item_names is not None:
         notes.append(f"items: {show_some(data.item_names, 8)}")
     sides = {"context": data.contexts, "item": data.items, "dyad": data.dyad_table}
@@ -224,7 +224,7 @@ def describe(source: Any, reading: Reading) -> str:
             notes += [f"  {how}: {show_some(names)}" for how, names in kinds.items() if names]
         elif table is not None:
             notes.append(f"{table.values.shape[1]} {kind} features")
-    if lists.tied is not None and (n_idle := np.count_nonzero(lists.evidence() == 0)):
+    if arrays.tied is not None and (n_idle := np.count_nonzero(effective_weights(arrays) == 0)):
         notes.append(f"{n_idle:,} rankings prefer no item to another, and add nothing")
-    items = "" if data.anonymous else f" of {lists.n_items:,} items"
-    return "\n  ".join([f"Read {len(lists):,} rankings{items} from {name}", *notes])
+    items = "" if data.anonymous else f" of {arrays.n_items:,} items"
+    return "\n  ".join([f"Read {len(arrays):,} rankings{items} from {name}", *notes])

@@ -4,43 +4,39 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from numbers import Integral, Real
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 from scipy.stats import rankdata
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from dyad._warnings import IdentifiabilityWarning, warn
+from dyad._utils.memory import require_memory
+from dyad._utils.messages import IdentifiabilityWarning, show_some, warn
+from dyad._utils.typing import Flags, Floats, Ints
 from dyad.distribution import Distribution
+from dyad.likelihood import likelihood_for
+from dyad.likelihood.base import Likelihood
 from dyad.metrics import _weighted_mean
-from dyad.models.inputs import Schema, read_data, warn_unseen, with_cube
 from dyad.models.retrieval import best_of_rows, check_k, read_excluded, search
-from dyad.models.saved import Saved
+from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
-from dyad.rankings._data import Data
-from dyad.rankings._dyads import Dyads, all_pairs
-from dyad.rankings._encoding import Encodings, read_encoded
-from dyad.rankings._tables import Table, count_axes, own_names, show_some
-from dyadcore import likelihood
+from dyad.rankings.algebra import effective_weights, item_weights
+from dyad.rankings.batch import Batch, all_pairs
+from dyad.rankings.data import Data
+from dyad.rankings.encoding import Encodings, read_encoded
+from dyad.rankings.schema import Schema, read_data, warn_unseen, with_cube
+from dyad.rankings.tables import Table, count_axes, own_names
+from dyadcore import drivers
+from dyadcore.arrays import RankingArrays
 from dyadcore.design import common_dtype
-from dyadcore.lists import Flags, Floats, Ints, Lists
-from dyadcore.memory import require_memory
 from dyadcore.parallel import count_threads, slices
 
 _CELLS = 1 << 22  # utilities held at a time by methods that do not return them all
 
-COUNT = Interval(Integral, 1, None, closed="left")
-N_JOBS = [Integral, None]
-VERBOSE = ["verbose", StrOptions({"auto"})]
-THRESHOLD = [Interval(Real, 0, 1, closed="right")]
-TIES = [StrOptions({"efron", "breslow"})]
 
-
-class Ranker(Saved, ABC):
+class Ranker(Persistent, ABC):
     """A model that gives each dyad a utility.
 
     A subclass says which features it `_uses`, and implements `_fit` and `_matrix`.
@@ -51,23 +47,23 @@ class Ranker(Saved, ABC):
     _schema: Schema
 
     @abstractmethod
-    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+    def _fit(self, batch: Batch, schema: Schema) -> None:
         """Learn from rankings of which at least one informs."""
 
     @abstractmethod
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        """Return the (n, K) utilities of all pairs; `items` is as in `Dyads`."""
+        """Return the (n, K) utilities of all pairs; `items` is as in `Batch`."""
 
-    def _entries(self, dyads: Dyads) -> Floats:
+    def _entries(self, batch: Batch) -> Floats:
         """Return one utility for each entry."""
         parts = []
-        for span, chunk in dyads.lists.chunks():
+        for span, chunk in batch.arrays.chunks():
             first = span[0] if chunk.context is None else 0
             rows, owner = np.unique(first + chunk.entry_contexts(), return_inverse=True)
-            utilities, step = np.empty(len(owner)), max(1, _CELLS // max(1, len(dyads.items)))
+            utilities, step = np.empty(len(owner)), max(1, _CELLS // max(1, len(batch.items)))
             for start in range(0, len(rows), step):
                 here = (owner >= start) & (owner < start + step)
-                matrix = self._matrix(dyads.contexts[rows[start : start + step]], dyads.items)
+                matrix = self._matrix(batch.contexts[rows[start : start + step]], batch.items)
                 utilities[here] = matrix[owner[here] - start, chunk.items[here]]
             parts.append(utilities)
         return np.concatenate(parts)
@@ -81,14 +77,14 @@ class Ranker(Saved, ABC):
         schema = self._schema
         return schema.is_sound() and self.item_names_.shape == (schema.n_items,) == (self.n_items_,)
 
-    def _try_out(self) -> None:
+    def _finish_loading(self) -> None:
         schema, n = self._schema, min(2, self._schema.n_items)
         require_memory(800.0 * sum(schema.widths), "the model", "is the file damaged?")
         features = np.zeros((n, schema.n_dyad_features)) if schema.n_dyad_features else None
-        lists = Lists(np.array([0, n]), np.arange(n), schema.n_items, features=features)
+        arrays = RankingArrays(np.array([0, n]), np.arange(n), schema.n_items, features=features)
         with np.errstate(all="ignore"):
             utilities = self._utilities(
-                Dyads(lists, np.zeros((1, schema.n_contexts)), schema.candidates(None))
+                Batch(arrays, np.zeros((1, schema.n_contexts)), schema.candidates(None))
             )
         if utilities.shape != (n,) or self._contextual not in (True, False):
             raise ValueError("it predicts the wrong number of utilities")
@@ -108,18 +104,18 @@ class Ranker(Saved, ABC):
         """
         data, schema = self._training_data(X, y, sample_weight)
         self._fit_aligned(schema.align(data), schema)
-        self._remember_contexts(data.contexts)
+        self._remember_contexts(data._contexts)
         return self
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Schema]:
         self._validate_params()
         data = read_data(X, y, sample_weight, type(self).__name__)
-        require_evidence(data.lists)
+        require_evidence(data._arrays)
         return data, Schema.of(data, type(self).__name__, self._uses)
 
-    def _fit_aligned(self, dyads: Dyads, schema: Schema) -> None:
-        self._fit(dyads, schema)
-        self._remember(schema, dyads.dtype, dyads.lists.varying)
+    def _fit_aligned(self, batch: Batch, schema: Schema) -> None:
+        self._fit(batch, schema)
+        self._remember(schema, batch.dtype, batch.arrays.varying)
 
     def _remember(self, schema: Schema, dtype: np.dtype[Any], varying: bool) -> None:
         """Keep the schema, and publish it under scikit-learn's names."""
@@ -172,10 +168,10 @@ class Ranker(Saved, ABC):
         """Yield the rows of `decision_function`, a bounded number at a time."""
         check_is_fitted(self)
         if self._schema.n_dyad_features:
-            dyads = self._listed(X, items)
-            lists, utilities = dyads.lists, self._utilities(dyads)
-            matrix = np.full((len(lists), lists.n_items), -np.inf, utilities.dtype)
-            matrix[lists.cells()] = utilities
+            batch = self._listed(X, items)
+            arrays, utilities = batch.arrays, self._utilities(batch)
+            matrix = np.full((len(arrays), arrays.n_items), -np.inf, utilities.dtype)
+            matrix[arrays.cells()] = utilities
             yield matrix
             return
         contexts, candidates = self._sides(X, items)
@@ -191,8 +187,8 @@ class Ranker(Saved, ABC):
         """Return a prediction's contexts and items, in the model's terms."""
         schema, X = self._schema, list(X) if isinstance(X, Iterator) else X
         if isinstance(X, Rankings):
-            data = X._data.recoded(schema.encodings)
-            table = data.context_rows() if schema.n_contexts else data.contexts
+            data = X._checked()._recoded(schema.encodings)
+            table = data._context_rows() if schema.n_contexts else data._contexts
             candidates = schema.items_of(data) if items is None else schema.candidates(items)
             return schema.contexts(table, len(X)), candidates
         table = None
@@ -207,7 +203,7 @@ class Ranker(Saved, ABC):
         """Return the features and the names of a prediction's columns, each if it is known."""
         schema, own, features = self._schema, None, None
         if isinstance(X, Rankings) and items is None:
-            own = X._data.recoded(Encodings(items=schema.encodings.items))
+            own = X._checked()._recoded(Encodings(items=schema.encodings.items))
         if schema.items is not None:
             features = schema.candidates(items) if own is None else schema.items_of(own)
         if items is None:
@@ -219,18 +215,18 @@ class Ranker(Saved, ABC):
         )
         return features, self.item_names_[np.asarray(items)] if by_position else items
 
-    def _listed(self, X: Any, items: Any) -> Dyads:
+    def _listed(self, X: Any, items: Any) -> Batch:
         """Return the dyads to predict, for a model with dyad features."""
         X = list(X) if isinstance(X, Iterator) else X
         if items is not None:
             raise ValueError("with dyad features, the items to rank come inside X, not as items=")
         if isinstance(X, Rankings):
-            data = X._data.recoded(self._schema.encodings)
-            data.context_rows()
+            data = X._checked()._recoded(self._schema.encodings)
+            data._context_rows()
         elif X is not None and count_axes(X) == 3:
-            data = with_cube(Rankings.from_ranks(np.ones(np.shape(X)[:2]))._data, X)
+            data = with_cube(Rankings.from_ranks(np.ones(np.shape(X)[:2]))._checked(), X)
         else:
-            data = Rankings.from_orderings([])._data
+            data = Rankings.from_orderings([])._checked()
         return self._schema.align(data)
 
     def predict(self, X: Any = None, items: Any = None) -> Ints:
@@ -311,54 +307,63 @@ class Ranker(Saved, ABC):
             else np.result_type(*(table.dtype for table in tables))
         )
 
-    def _utilities(self, dyads: Dyads) -> Floats:
-        dtype = self._precision(dyads.contexts, dyads.table, dyads.lists.features)
-        return self._entries(dyads).astype(dtype, copy=False)
+    def _utilities(self, batch: Batch) -> Floats:
+        dtype = self._precision(batch.contexts, batch.table, batch.arrays.features)
+        return self._entries(batch).astype(dtype, copy=False)
 
     def _check_width(self, contexts: Table | None) -> None:
         """Refuse contexts of a new width even if the model ignores them, as scikit-learn asks."""
         if contexts is not None and self.n_features_in_ and not self._schema.n_contexts:
             contexts.like(None, self.n_features_in_, "X", self._schema.model)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Data, Dyads]:
+    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Data, Batch]:
         check_is_fitted(self)
         data = read_data(X, y, sample_weight, type(self).__name__, self._schema)
-        self._check_width(data.contexts)
+        self._check_width(data._contexts)
         return data, self._schema.align(data)
 
-    def _scored_parts(self, dyads: Dyads) -> Iterator[tuple[Lists, Floats]]:
+    def _scored_parts(self, batch: Batch) -> Iterator[tuple[RankingArrays, Floats]]:
         """Yield runs of rankings with their utilities, a bounded number of entries at a time."""
-        for span in dyads.lists.spans(_CELLS):
-            part = dyads.between(*span)
-            yield part.lists, self._entries(part)
+        for span in batch.arrays.spans(_CELLS):
+            part = batch.between(*span)
+            yield part.arrays, self._entries(part)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean of Kendall's tau; the arguments are those of `fit`."""
-        _, dyads = self._read(X, y, sample_weight)
-        parts = [likelihood.kendall(*part, self._n_threads) for part in self._scored_parts(dyads)]
-        return _weighted_mean(np.concatenate(parts), dyads.lists)
+        _, batch = self._read(X, y, sample_weight)
+        parts = [drivers.kendall(*part, self._n_threads) for part in self._scored_parts(batch)]
+        return _weighted_mean(np.concatenate(parts), batch.arrays)
 
 
 class PLRanker(Ranker):
     """A ranker whose utilities are the log-worths of a Plackett-Luce model."""
 
     @property
-    def _efron(self) -> bool:
-        return getattr(self, "ties", "efron") == "efron"
+    def _likelihood(self) -> Likelihood:
+        return likelihood_for(getattr(self, "ties", "efron"))
+
+    def _distributions(self, X: Any, items: Any, *, whole: bool = False) -> Iterator[Distribution]:
+        """Yield the distribution of each block of contexts; all probabilities come from these."""
+        for utilities in self._blocks(X, items, whole=whole):
+            yield Distribution(utilities, ties=self._likelihood.name)
+
+    def _log_likelihood(self, batch: Batch) -> float:
+        """Return the weighted sum of observed rankings' log-probabilities."""
+        parts = self._scored_parts(batch)
+        return -sum(self._likelihood.loss(*part, self._n_threads)[0] for part in parts)
 
     def predict_proba(self, X: Any = None, items: Any = None) -> Floats:
         """Return the (n, K) probabilities of coming first.
 
         The arguments are those of `decision_function`.
         """
-        utilities = self.decision_function(X, items)
-        return softmax(utilities, axis=1) if utilities.size else utilities
+        return next(self._distributions(X, items, whole=True))._first_place()
 
     def distribution(self, X: Any = None, items: Any = None) -> Distribution:
         """Return each context's distribution over rankings; the arguments are as in `predict`."""
         items = list(items) if isinstance(items, Iterator) else items
-        utilities, ties = self.decision_function(X, items), "efron" if self._efron else "breslow"
-        return Distribution(utilities, ties=ties, item_names=self._describe_items(X, items)[1])
+        distribution = next(self._distributions(X, items, whole=True))
+        return replace(distribution, item_names=self._describe_items(X, items)[1])
 
     def predict_multilabel(self, X: Any = None) -> tuple[Ints, Flags]:
         """Return the labels' ranks, and which of them are relevant (section 8.3).
@@ -378,8 +383,7 @@ class PLRanker(Ranker):
 
     def log_likelihood(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the weighted sum of the rankings' log-probabilities, without the penalty."""
-        parts = self._scored_parts(self._read(X, y, sample_weight)[1])
-        return -sum(likelihood.loss(*part, self._efron, self._n_threads)[0] for part in parts)
+        return self._log_likelihood(self._read(X, y, sample_weight)[1])
 
 
 def _ranks(utilities: Floats) -> Ints:
@@ -390,10 +394,10 @@ def _ranks(utilities: Floats) -> Ints:
     return rankdata(-utilities, method="min", axis=1).astype(np.int64, copy=False)
 
 
-def require_evidence(lists: Lists) -> None:
+def require_evidence(arrays: RankingArrays) -> None:
     """Refuse data in which no ranking prefers anything to anything."""
-    if not any(lists.between(*span).evidence().any() for span in lists.spans()):
-        raise no_evidence(len(lists), lists.n_items)
+    if not any(effective_weights(arrays.between(*span)).any() for span in arrays.spans()):
+        raise no_evidence(len(arrays), arrays.n_items)
 
 
 def no_evidence(n_rankings: int, n_items: int) -> ValueError:
@@ -404,10 +408,12 @@ def no_evidence(n_rankings: int, n_items: int) -> ValueError:
     return ValueError(f"none of the {n_rankings} rankings prefers one item to another: {detail}")
 
 
-def check_labels(lists: Lists, schema: Schema) -> None:
+def check_labels(arrays: RankingArrays, schema: Schema) -> None:
     """Warn about the labels of some rankings, if the model uses labels."""
     if schema.uses_labels:
-        warn_about_labels(lists.item_evidence(), likelihood.compared_groups(lists), schema)
+        warn_about_labels(
+            item_weights(arrays), drivers.compared_groups(arrays, effective_weights), schema
+        )
 
 
 def warn_about_labels(evidence: Floats, groups: Ints, schema: Schema) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from dyad.models.linear import LinearRanker
+from dyad._utils.memory import dense
+from dyad._utils.typing import Floats, Ints
+from dyad.models.linear.base import LinearRanker
 from dyad.models.retrieval import search
-from dyadcore.lists import Floats, Ints
-from dyadcore.memory import dense
 
 _FEW_ITEMS = 2048
 
@@ -68,7 +68,7 @@ class _MatrixRanker(LinearRanker):
         )
 
 
-class BilinPL(_MatrixRanker):
+class BilinPL(_MatrixRanker, wire_name="BilinPL"):
     """The bilinear Plackett-Luce model (eq. 14): utility = xᵀWy + βᵀz.
 
     x describes the context, y the item and z, if there is one, the dyad. The model ranks items
@@ -130,7 +130,7 @@ class BilinPL(_MatrixRanker):
     _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})
 
 
-class LinPL(_MatrixRanker):
+class LinPL(_MatrixRanker, wire_name="LinPL"):
     """The linear Plackett-Luce model (eq. 11): utility = xᵀw⁽ᵏ⁾ + βᵀz for label k.
 
     Items are plain labels, and their features are ignored. A label that was never seen gets

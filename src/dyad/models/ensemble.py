@@ -9,18 +9,20 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 
-from dyad._progress import Progress
-from dyad._warnings import IdentifiabilityWarning
-from dyad.models.base import N_JOBS, TIES, VERBOSE, PLRanker, Ranker, check_labels
+from dyad._utils.messages import IdentifiabilityWarning
+from dyad._utils.parameters import N_JOBS, VERBOSE, Interval
+from dyad._utils.progress import Progress
+from dyad._utils.typing import Floats
+from dyad.likelihood import TIES
+from dyad.models.base import PLRanker, Ranker, check_labels
 from dyad.models.bilinpl import BilinPL
-from dyad.models.forest import ForestPL
-from dyad.models.inputs import Schema
-from dyad.models.plnet import PLNet
-from dyad.rankings._dyads import Dyads
-from dyadcore import likelihood
-from dyadcore.lists import Floats, Lists, concatenate
+from dyad.models.plnet.estimator import PLNet
+from dyad.models.trees.forest import ForestPL
+from dyad.rankings.algebra import concatenate, effective_weights, total_weight
+from dyad.rankings.batch import Batch
+from dyad.rankings.schema import Schema
+from dyadcore.arrays import RankingArrays
 
 _ENOUGH_HELD_OUT = 1500  # rankings, for a handful of weights
 _ENOUGH_TO_TRAIN = 10_000  # rankings in a fold
@@ -29,7 +31,7 @@ _MOST_FOREST_LABELS, _LONGEST_FOR_PAIRS = 1000, 32
 _PULL = 1.0  # towards the plain mean; it keeps the weights finite if a member makes no mistake
 
 
-class EnsemblePL(PLRanker):
+class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
     """A weighted sum of other models' utilities, with weights fitted on held-out likelihood.
 
     The weights are not negative and need not sum to 1, so they also calibrate the probabilities.
@@ -86,15 +88,15 @@ class EnsemblePL(PLRanker):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _members(self, dyads: Dyads, schema: Schema, rng: np.random.RandomState) -> list[Ranker]:
+    def _members(self, batch: Batch, schema: Schema, rng: np.random.RandomState) -> list[Ranker]:
         members = self.estimators
         if members is None:
             options: dict[str, Any] = {"ties": self.ties, "n_jobs": self.n_jobs, "verbose": False}
             members = [BilinPL(**options), PLNet(**options)]
-            plain = schema.uses_labels and not dyads.lists.varying and not schema.n_dyad_features
+            plain = schema.uses_labels and not batch.arrays.varying and not schema.n_dyad_features
             if plain and schema.n_contexts and schema.n_items <= _MOST_FOREST_LABELS:
                 # One forest follows the data closely, and the other smooths over noise.
-                longest = schema.n_items if dyads.lists.open_tail else dyads.lists.lengths.max()
+                longest = schema.n_items if batch.arrays.open_tail else batch.arrays.lengths.max()
                 options |= {"n_estimators": 100, "pairwise": bool(longest <= _LONGEST_FOR_PAIRS)}
                 members += [
                     ForestPL(min_samples_leaf=1, **options),
@@ -114,15 +116,15 @@ class EnsemblePL(PLRanker):
                 member.set_params(random_state=rng.randint(2**31 - 1))
         return members
 
-    def _fit(self, dyads: Dyads, schema: Schema) -> None:
+    def _fit(self, batch: Batch, schema: Schema) -> None:
         rng = check_random_state(self.random_state)
-        dyads = dyads.take(np.flatnonzero(dyads.lists.evidence()))
-        members, lists = self._members(dyads, schema, rng), dyads.lists
-        check_labels(lists, schema)
+        batch = batch.take(np.flatnonzero(effective_weights(batch.arrays)))
+        members, arrays = self._members(batch, schema, rng), batch.arrays
+        check_labels(arrays, schema)
         # Rankings that share a context stay together, or a member could pass by memory.
-        groups = np.arange(len(lists))
-        if lists.context is not None and not lists.varying and np.ptp(lists.context):
-            groups = np.unique(lists.context, return_inverse=True)[1]
+        groups = np.arange(len(arrays))
+        if arrays.context is not None and not arrays.varying and np.ptp(arrays.context):
+            groups = np.unique(arrays.context, return_inverse=True)[1]
         fold = rng.permutation(groups.max() + 1)[groups] % self.cv
         sizes = np.bincount(fold) if fold.any() else np.empty(0)
         n_folds = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), _ENOUGH_HELD_OUT)))
@@ -131,7 +133,7 @@ class EnsemblePL(PLRanker):
         total = (n_folds + 1) * len(members)
         with Progress(schema.model, self.verbose, unit="fits", total=total) as progress:
 
-            def fitted(member: Ranker, train: Dyads) -> Ranker:
+            def fitted(member: Ranker, train: Batch) -> Ranker:
                 own = schema.narrowed(type(member).__name__, member._uses)
                 member = clone(member)
                 member._fit_aligned(train.narrowed(own), own)
@@ -145,32 +147,32 @@ class EnsemblePL(PLRanker):
                     rows = np.flatnonzero(fold != number)
                     if len(rows) > _ENOUGH_TO_TRAIN:
                         rows = np.sort(rng.choice(rows, _ENOUGH_TO_TRAIN, replace=False))
-                    train, test = dyads.take(rows), dyads.take(np.flatnonzero(fold == number))
-                    held.append(replace(test.lists, features=None, context=None, varying=False))
+                    train, test = batch.take(rows), batch.take(np.flatnonzero(fold == number))
+                    held.append(replace(test.arrays, features=None, context=None, varying=False))
                     utilities.append([_entries_of(fitted(m, train), test) for m in members])
                 weights = np.full(len(members), 1 / len(members))
                 if held:
                     weights = self._stack(concatenate(held).chunk(), np.hstack(utilities), weights)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "the(se)? labels", IdentifiabilityWarning)
-                members = [fitted(m, dyads) for m, w in zip(members, weights, strict=True) if w]
+                members = [fitted(m, batch) for m, w in zip(members, weights, strict=True) if w]
         self.estimators_, self.weights_ = members, weights[weights > 0]
 
-    def _stack(self, lists: Lists, utilities: Floats, even: Floats) -> Any:
+    def _stack(self, arrays: RankingArrays, utilities: Floats, even: Floats) -> Any:
         """Return the weights of the rows of `utilities`; one that hardly matters is 0."""
-        weight = lists.total_evidence()
-        pull = _PULL / len(lists)
+        weight = total_weight(arrays)
+        pull = _PULL / len(arrays)
 
         def objective(weights: Floats) -> tuple[Any, Floats]:
-            nll, slopes = likelihood.loss(lists, weights @ utilities, self._efron, self._n_threads)
+            nll, slopes = self._likelihood.loss(arrays, weights @ utilities, self._n_threads)
             gap = weights - even
             return nll / weight + pull / 2 * gap @ gap, utilities @ slopes / weight + pull * gap
 
         best = minimize(
             objective, even, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(even)
         )
-        means = [lists.reduce(np.add, own) / lists.lengths for own in utilities]
-        spreads = best.x * np.std(utilities - [lists.spread(own) for own in means], axis=1)
+        means = [arrays.reduce(np.add, own) / arrays.lengths for own in utilities]
+        spreads = best.x * np.std(utilities - [arrays.spread(own) for own in means], axis=1)
         if not spreads.any():  # members that do worse than chance would leave every item tied
             return 1e-3 * even
         return np.where(spreads > _NEGLIGIBLE * spreads.sum(), best.x, 0)
@@ -178,8 +180,8 @@ class EnsemblePL(PLRanker):
     def _weighted(self) -> list[tuple[float, Ranker]]:
         return [(float(w), m) for w, m in zip(self.weights_, self.estimators_, strict=True)]
 
-    def _entries(self, dyads: Dyads) -> Floats:
-        return np.sum([w * _entries_of(member, dyads) for w, member in self._weighted()], axis=0)
+    def _entries(self, batch: Batch) -> Floats:
+        return np.sum([w * _entries_of(member, batch) for w, member in self._weighted()], axis=0)
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         parts = [
@@ -201,5 +203,5 @@ class EnsemblePL(PLRanker):
         )
 
 
-def _entries_of(member: Ranker, dyads: Dyads) -> Floats:
-    return np.asarray(member._entries(dyads.narrowed(member._schema)), np.float64)
+def _entries_of(member: Ranker, batch: Batch) -> Floats:
+    return np.asarray(member._entries(batch.narrowed(member._schema)), np.float64)

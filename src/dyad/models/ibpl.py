@@ -4,15 +4,17 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
-from dyad.models.base import TIES, PLRanker
+from dyad._utils.parameters import Interval
+from dyad._utils.typing import Floats, Ints
+from dyad.likelihood import TIES
+from dyad.models.base import PLRanker
 from dyad.models.neighbours import NeighbourRanker
-from dyadcore.likelihood import fit_neighbourhoods
-from dyadcore.lists import Floats, Ints, Lists
+from dyadcore.arrays import RankingArrays
+from dyadcore.drivers import fit_neighbourhoods
 
 
-class IBPL(NeighbourRanker, PLRanker):
+class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
     """A basic Plackett-Luce model, fitted to the rankings of each context's nearest neighbours.
 
     This is IB-PL of Cheng, Dembczyński and Hüllermeier (2010). Items are plain labels. The
@@ -63,14 +65,14 @@ class IBPL(NeighbourRanker, PLRanker):
         self.ties = ties
         self.n_jobs = n_jobs
 
-    def _combine(self, lists: Lists, neighbours: Ints, weights: Floats) -> Floats:
+    def _combine(self, arrays: RankingArrays, neighbours: Ints, weights: Floats) -> Floats:
         starts = np.arange(len(neighbours) + 1) * neighbours.shape[1]
         return fit_neighbourhoods(
-            lists,
+            arrays,
             starts,
             neighbours.ravel(),
             weights.ravel(),
             self.prior,
-            self._efron,
+            self._likelihood.require_kernel(type(self).__name__),
             self._n_threads,
         )

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from dyad.models.linear import LinearRanker
-from dyadcore.lists import Floats
+from dyad._utils.typing import Floats
+from dyad.models.linear.base import LinearRanker
 
 
-class JointPL(LinearRanker):
+class JointPL(LinearRanker, wire_name="JointPL"):
     """The joint-feature Plackett-Luce model (eq. 12): utility = wᵀΦ.
 
     Φ is the dyad features: those that the rankings carry, or an X of shape (n, K, d). Context

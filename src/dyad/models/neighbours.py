@@ -6,16 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils._param_validation import StrOptions
 
+from dyad._utils.memory import require_memory
+from dyad._utils.parameters import COUNT, N_JOBS, StrOptions
+from dyad._utils.typing import Floats, Ints
 from dyad.metrics import _weighted_mean
-from dyad.models.base import COUNT, N_JOBS, Ranker, check_labels
-from dyad.models.inputs import Schema, by_label
-from dyad.optimize.scaling import Moments
-from dyad.rankings._dyads import Dyads
-from dyadcore import likelihood
-from dyadcore.lists import Floats, Ints, Lists
-from dyadcore.memory import require_memory
+from dyad.models.base import Ranker, check_labels
+from dyad.rankings.algebra import effective_weights
+from dyad.rankings.batch import Batch
+from dyad.rankings.moments import Moments
+from dyad.rankings.schema import Schema, by_label
+from dyadcore import drivers
+from dyadcore.arrays import RankingArrays
 from dyadcore.parallel import slices
 
 _SIZES = (1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 130, 200)
@@ -40,30 +42,30 @@ class NeighbourRanker(Ranker):
     _search: NearestNeighbors = None
 
     @abstractmethod
-    def _combine(self, lists: Lists, neighbours: Ints, weights: Floats) -> Floats:
+    def _combine(self, arrays: RankingArrays, neighbours: Ints, weights: Floats) -> Floats:
         """Return (n, K) utilities, 0 for an average label, from (n, k) weighted rankings."""
 
-    def _fit(self, dyads: Dyads, schema: Schema) -> None:
-        rows = np.flatnonzero(dyads.lists.evidence())
-        contexts = dyads.context_rows(schema.model)[rows]
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        rows = np.flatnonzero(effective_weights(batch.arrays))
+        contexts = batch.context_rows(schema.model)[rows]
         if not isinstance(self.n_neighbors, str) and self.n_neighbors > len(rows):
             raise ValueError(
                 f"n_neighbors is {self.n_neighbors}, but only n_samples = {len(rows)} rankings "
                 "prefer one item to another; lower it, or pass n_neighbors='auto'"
             )
-        require_memory(5.0 * dyads.lists.n_entries, "storing the rankings", "use LinPL or PLNet")
-        lists = replace(dyads.lists, context=None).take(rows).chunk()
-        check_labels(lists, schema)
-        moments = Moments.of(contexts, lists.evidence(), self._n_threads)
+        require_memory(5.0 * batch.arrays.n_entries, "storing the rankings", "use LinPL or PLNet")
+        arrays = replace(batch.arrays, context=None).take(rows).chunk()
+        check_labels(arrays, schema)
+        moments = Moments.of(contexts, effective_weights(arrays), self._n_threads)
         if not self.scale:
             moments = replace(moments, variance=np.ones_like(moments.variance))
         points = moments.standardise(contexts)
         search = NearestNeighbors().fit(points)
         auto = isinstance(self.n_neighbors, str)
         self.n_neighbors_ = (
-            self._choose_size(lists, search, points) if auto else int(self.n_neighbors)
+            self._choose_size(arrays, search, points) if auto else int(self.n_neighbors)
         )
-        self._lists, self._moments, self._points, self._search = lists, moments, points, search
+        self._lists, self._moments, self._points, self._search = arrays, moments, points, search
 
     def _is_sound(self) -> bool:
         return (
@@ -72,39 +74,39 @@ class NeighbourRanker(Ranker):
             and self._points.shape == (len(self._lists), self._schema.n_contexts)
         )
 
-    def _try_out(self) -> None:
+    def _finish_loading(self) -> None:
         self._search = NearestNeighbors().fit(self._points)
-        super()._try_out()
+        super()._finish_loading()
 
-    def _choose_size(self, lists: Lists, search: NearestNeighbors, points: Floats) -> int:
+    def _choose_size(self, arrays: RankingArrays, search: NearestNeighbors, points: Floats) -> int:
         """Return the size with the best leave-one-out tau, on evenly spaced rankings."""
-        sizes = [k for k in _SIZES if k < len(lists)]
+        sizes = [k for k in _SIZES if k < len(arrays)]
         if not sizes:
             return 1
-        trials = np.linspace(0, len(lists) - 1, min(len(lists), _MOST_TRIALS)).astype(np.int64)
+        trials = np.linspace(0, len(arrays) - 1, min(len(arrays), _MOST_TRIALS)).astype(np.int64)
         distances, found = _nearest(search, points[trials], sizes[-1] + 1)
         # Among duplicates a ranking need not be its own first neighbour, or a neighbour at all.
         others = np.argsort(found == trials[:, None], axis=1, kind="stable")
         distances = np.take_along_axis(distances, others, axis=1)
         found = np.take_along_axis(found, others, axis=1)
-        truth, scores = lists.take(trials), []
+        truth, scores = arrays.take(trials), []
         for k in sizes:
-            matrix = self._local(lists, found[:, :k], distances[:, :k])
-            tau = likelihood.kendall(truth, matrix[truth.cells()], self._n_threads)
+            matrix = self._local(arrays, found[:, :k], distances[:, :k])
+            tau = drivers.kendall(truth, matrix[truth.cells()], self._n_threads)
             scores.append(_weighted_mean(tau, truth))
             if len(scores) - np.argmax(scores) > _WORSE_IN_A_ROW:
                 break
         return sizes[int(np.argmax(scores))]
 
-    def _local(self, lists: Lists, neighbours: Ints, distances: Floats) -> Floats:
+    def _local(self, arrays: RankingArrays, neighbours: Ints, distances: Floats) -> Floats:
         weights = np.ones(neighbours.shape)
         if self.weights == "distance":
             # 1/distance, scaled to a mean of 1. An exact match gets nearly all the weight.
             weights /= distances + 1e-6 * distances[:, -1:] + 1e-150
             weights /= weights.mean(axis=1, keepdims=True)
-        if lists.weights is not None:
-            weights *= lists.weights[neighbours]
-        return self._combine(lists, neighbours, weights)
+        if arrays.weights is not None:
+            weights *= arrays.weights[neighbours]
+        return self._combine(arrays, neighbours, weights)
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         if not len(contexts):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from dyad.models.linear import LinearRanker
-from dyadcore.lists import Floats
+from dyad._utils.typing import Floats
+from dyad.models.linear.base import LinearRanker
 
 
-class PlackettLuce(LinearRanker):
+class PlackettLuce(LinearRanker, wire_name="PlackettLuce"):
     """The Plackett-Luce model without features (eq. 7): one worth for each item.
 
     On pairs it is the Bradley-Terry model. All features are ignored. The parameters are those

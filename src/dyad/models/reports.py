@@ -9,38 +9,33 @@ import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri
 from sklearn.utils.validation import check_is_fitted
 
-from dyad._warnings import IdentifiabilityWarning, warn
-from dyad.models.base import PLRanker
-from dyad.optimize.contrasts import contrasts
-from dyad.optimize.information import (
+from dyad._utils.messages import IdentifiabilityWarning, show, show_some, warn
+from dyad._utils.typing import Flags, Floats
+from dyad.inference.contrasts import contrasts
+from dyad.inference.information import (
     Information,
     JointFeatures,
     cluster_scatter,
     refuse_many,
     sum_rows,
 )
-from dyad.optimize.scaling import FeatureMoments, Scaling
+from dyad.models.base import PLRanker
+from dyad.models.linear.scaling import Scaling
+from dyad.persistence.registry import record
 from dyad.rankings import Rankings
-from dyad.rankings._data import Data
-from dyad.rankings._dyads import Dyads, all_pairs
-from dyad.rankings._tables import (
-    distinct,
-    find_rows,
-    match_ids,
-    own_names,
-    read_ids,
-    read_weights,
-    show,
-    show_some,
-)
-from dyadcore.lists import Flags, Floats
+from dyad.rankings.algebra import effective_weights
+from dyad.rankings.batch import Batch, all_pairs
+from dyad.rankings.data import Data
+from dyad.rankings.moments import FeatureMoments
+from dyad.rankings.tables import distinct, find_rows, match_ids, own_names, read_ids, read_weights
 
 _MOST_KEPT_BYTES = 1 << 26
 _MOST_SAVED_WEIGHTS, _MOST_SAVING_WORK = 512, 2e10
 
 
+@record("Stream")
 @dataclass(frozen=True)
-class Stream:
+class OnlineState:
     """What is known of the data seen so far. `nll` is NaN after `partial_fit`."""
 
     moments: FeatureMoments
@@ -59,14 +54,14 @@ class Reports(PLRanker):
 
     _theta: Floats
     _scaling: Scaling
-    _stream: Stream
+    _stream: OnlineState
     _information: Information | None
-    _training: Dyads | None = None
+    _training: Batch | None = None
     alpha_: float
 
-    def _keep(self, dyads: Dyads | None) -> None:
-        small = dyads is not None and dyads.n_bytes <= _MOST_KEPT_BYTES
-        self._training, self._information = dyads if small else None, None
+    def _keep(self, batch: Batch | None) -> None:
+        small = batch is not None and batch.n_bytes <= _MOST_KEPT_BYTES
+        self._training, self._information = batch if small else None, None
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: own for key, own in super().__getstate__().items() if key != "_training"}
@@ -74,47 +69,47 @@ class Reports(PLRanker):
     def _state(self) -> dict[str, Any]:
         state, size = super()._state(), len(getattr(self, "_theta", ()))
         if self._training is not None and size <= _MOST_SAVED_WEIGHTS:
-            quick = self._training.lists.n_entries * size**2 <= _MOST_SAVING_WORK
+            quick = self._training.arrays.n_entries * size**2 <= _MOST_SAVING_WORK
             if quick and self._fits(information := self._measure(self._training)):
                 state["_information"] = information
         return state
 
-    def _joint(self, dyads: Dyads) -> JointFeatures:
-        items = dyads.items
-        if not self._schema.uses_labels and dyads.table is None:
+    def _joint(self, batch: Batch) -> JointFeatures:
+        items = batch.items
+        if not self._schema.uses_labels and batch.table is None:
             items = np.empty((len(items), 0))
         return JointFeatures(
-            dyads.lists, dyads.contexts, items, self._scaling, self._stream.moments
+            batch.arrays, batch.contexts, items, self._scaling, self._stream.moments
         )
 
-    def _measure(self, dyads: Dyads) -> Information:
-        return Information.of(self._joint(dyads), self._theta, self._efron)
+    def _measure(self, batch: Batch) -> Information:
+        return Information.of(self._joint(batch), self._theta, self._likelihood.kernel_rule)
 
     def _fits(self, information: Information) -> bool:
         tolerance = 1e-5 if self._was_float32 else 1e-9
         return not abs(information.nll - self._stream.nll) > tolerance * information.chance_nll
 
-    def _evidence(self, rankings: Any) -> tuple[Information, Data | None, Dyads | None]:
+    def _evidence(self, rankings: Any) -> tuple[Information, Data | None, Batch | None]:
         """Return the information, and the training data as far as they are at hand."""
         check_is_fitted(self)
-        data, dyads = None, self._training
+        data, batch = None, self._training
         if rankings is not None:
-            data, dyads = self._read(
+            data, batch = self._read(
                 *(rankings if isinstance(rankings, tuple) else (rankings, None))
             )
         elif self._information is not None:
             return self._information, None, None
-        if dyads is None:
+        if batch is None:
             refuse_many(len(self._theta))
             raise ValueError(
                 "this model does not hold its training data, so pass them as rankings="
             )
-        if not self._fits(information := self._measure(dyads)):
+        if not self._fits(information := self._measure(batch)):
             raise ValueError(
                 "these are not the data that the model was fitted on, or they have changed since; "
                 "pass the training rankings, with their weights"
             )
-        return information, data, dyads
+        return information, data, batch
 
     def _covariance(
         self, rankings: Any, robust: bool, cluster: Any, weight_type: str | None
@@ -122,7 +117,7 @@ class Reports(PLRanker):
         """Return the information, θ's covariance, and the kind of errors in words."""
         if weight_type not in (None, "frequency", "sampling"):
             raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
-        information, data, dyads = self._evidence(rankings)
+        information, data, batch = self._evidence(rankings)
         if weight_type is None and cluster is None and not information.whole_weights:
             raise ValueError(
                 "some weights are no whole numbers; pass weight_type='sampling' if they correct "
@@ -130,11 +125,13 @@ class Reports(PLRanker):
             )
         inverse = information.inverse(self.alpha_)
         if cluster is not None:
-            if dyads is None:
+            if batch is None:
                 raise ValueError("clustered errors need the training data; pass them as rankings=")
-            codes = _clusters(cluster, data, dyads)
-            count: float = len(np.unique(codes[dyads.lists.evidence() > 0]))
-            scatter = cluster_scatter(self._joint(dyads), self._theta, self._efron, codes)
+            codes = _clusters(cluster, data, batch)
+            count: float = len(np.unique(codes[effective_weights(batch.arrays) > 0]))
+            scatter = cluster_scatter(
+                self._joint(batch), self._theta, self._likelihood.kernel_rule, codes
+            )
             kind = f"clustered, {count:,} clusters"
         elif weight_type == "sampling":
             own, count = information.sampled_scatter, information.n_rankings
@@ -322,7 +319,7 @@ class Reports(PLRanker):
         after = self._shares(X, items, sample_weight, information)
         if baseline is not None:
             if self._schema.n_dyad_features:
-                if len(baseline) != (n := len(self._scenario(X, items)[0].lists)):
+                if len(baseline) != (n := len(self._scenario(X, items)[0].arrays)):
                     raise ValueError(
                         f"the baseline has {len(baseline):,} contexts, and needs the same {n:,}"
                     )
@@ -346,19 +343,19 @@ class Reports(PLRanker):
 
     def _shares(self, X: Any, items: Any, sample_weight: Any, known: Information) -> pd.DataFrame:
         """Return a row for each item: its share, and then the share's gradient in θ."""
-        dyads, names = self._scenario(X, items)
-        if self._schema.uses_labels and (new := dyads.items < 0).any():
+        batch, names = self._scenario(X, items)
+        if self._schema.uses_labels and (new := batch.items < 0).any():
             raise ValueError(
                 f"item {show(names[np.argmax(new)])} is new, and a model of labels knows nothing "
                 "of it; fit on item features to ask about new items"
             )
-        n, own = len(dyads.lists), dyads.lists.weights
+        n, own = len(batch.arrays), batch.arrays.weights
         extra = read_weights(sample_weight, n, None, "sample_weight")
         weights = np.ones(n) * (1 if own is None else own) * (1 if extra is None else extra)
-        if not (weight := weights @ (dyads.lists.open_tail | (dyads.lists.lengths > 0))):
+        if not (weight := weights @ (batch.arrays.open_tail | (batch.arrays.lengths > 0))):
             raise ValueError("there is no context with an item on offer and a positive weight")
         total = np.zeros((len(names), 1 + len(self._theta)))
-        for span, chunk, rows in self._joint(dyads).blocks():
+        for span, chunk, rows in self._joint(batch).blocks():
             utilities = rows @ self._theta
             chances = np.exp(utilities - chunk.spread(chunk.reduce(np.maximum, utilities)))
             chances /= chunk.spread(chunk.reduce(np.add, chances))
@@ -375,23 +372,23 @@ class Reports(PLRanker):
             )
         return pd.DataFrame(total, names)
 
-    def _scenario(self, X: Any, items: Any) -> tuple[Dyads, pd.Index]:
+    def _scenario(self, X: Any, items: Any) -> tuple[Batch, pd.Index]:
         """Return each context's items on offer, and the items' names."""
         schema, training = self._schema, self._training if X is None else None
         if schema.n_dyad_features:
-            dyads = training if training is not None and items is None else self._listed(X, items)
+            batch = training if training is not None and items is None else self._listed(X, items)
         elif training is None:
-            dyads = all_pairs(*self._sides(X, items))
+            batch = all_pairs(*self._sides(X, items))
         else:
             contexts = (
                 training.context_rows(schema.model) if schema.n_contexts else training.contexts
             )
-            dyads = all_pairs(contexts, schema.candidates(items))
-        weights = None if training is None else training.lists.weights
+            batch = all_pairs(contexts, schema.candidates(items))
+        weights = None if training is None else training.arrays.weights
         weights = X.weights if isinstance(X, Rankings) else weights
         names = self._describe_items(X, items)[1]
-        names = pd.RangeIndex(dyads.lists.n_items) if names is None else pd.Index(names)
-        return replace(dyads, lists=replace(dyads.lists, weights=weights)), names
+        names = pd.RangeIndex(batch.arrays.n_items) if names is None else pd.Index(names)
+        return replace(batch, arrays=replace(batch.arrays, weights=weights)), names
 
 
 def _reach(level: float) -> float:
@@ -404,21 +401,21 @@ def _deviations(gradients: Floats, covariance: Floats) -> Floats:
     return np.sqrt(np.maximum(np.sum(gradients @ covariance * gradients, axis=1), 0))
 
 
-def _clusters(cluster: Any, data: Data | None, dyads: Dyads) -> Any:
+def _clusters(cluster: Any, data: Data | None, batch: Batch) -> Any:
     """Return each ranking's cluster, numbered from 0."""
-    lists = dyads.lists if data is None else data.lists
+    arrays = batch.arrays if data is None else data._arrays
     if isinstance(cluster, str):
-        if cluster != "context" or lists.context is None or lists.varying:
+        if cluster != "context" or arrays.context is None or arrays.varying:
             raise ValueError(
                 "cluster must hold an id for each ranking; 'context' serves if you pass "
                 "rankings= that were built with context= or context_ids="
             )
-        cluster = lists.context
+        cluster = arrays.context
     elif isinstance(cluster, pd.Series) and own_names(cluster.index) is not None:
         if data is None:
             raise ValueError("cluster has an index, so pass the rankings= to join it to")
         if data.names is not None:
             cluster = cluster.iloc[find_rows(cluster.index, data.names, "cluster")]
-    if (ids := read_ids(cluster)).shape != (len(lists),):
-        raise ValueError(f"cluster has shape {ids.shape}, but there are {len(lists)} rankings")
+    if (ids := read_ids(cluster)).shape != (len(arrays),):
+        raise ValueError(f"cluster has shape {ids.shape}, but there are {len(arrays)} rankings")
     return distinct(ids, "cluster", lambda row: f"cluster, row {row}")[0]

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from dyad._utils.memory import require_memory
+from dyad._utils.typing import Floats, Ints
 from dyad.rankings import Rankings
-from dyad.rankings._data import locator
-from dyad.rankings._tables import check_indices, match_ids, read_ids, read_sparse
+from dyad.rankings.data import locator
+from dyad.rankings.tables import check_indices, match_ids, read_ids, read_sparse
+from dyadcore.arrays import offsets_from
 from dyadcore.kernels import heaps
-from dyadcore.lists import Floats, Ints, offsets_from
-from dyadcore.memory import require_memory
 from dyadcore.parallel import ordered_map, slices
 
 # Given some rows, return the function that gives their scores for some columns.
@@ -126,8 +127,8 @@ def read_excluded(exclude: Any, shape: tuple[int, int], names: Callable[[], Any]
 def _listed(exclude: Any) -> tuple[Ints, Any]:
     """Return the offsets and the ids of each context's items."""
     if isinstance(exclude, Rankings):
-        lists, names = exclude._data.lists, exclude.item_names
-        return lists.offsets, lists.items if names is None else np.asarray(names)[lists.items]
+        arrays, names = exclude._checked()._arrays, exclude.item_names
+        return arrays.offsets, arrays.items if names is None else np.asarray(names)[arrays.items]
     rows: list[Any] = list(exclude) if isinstance(exclude, Iterable) else [None]
     if any(isinstance(row, str) or not isinstance(row, Sized) for row in rows):
         raise ValueError("exclude must hold a list of items for each context")

@@ -1,5 +1,5 @@
 """The `Rankings` container."""
 
-from dyad.rankings._container import Rankings
+from dyad.rankings.container import Rankings
 
 __all__ = ["Rankings"]

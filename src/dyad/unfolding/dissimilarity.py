@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dyad.optimize.scaling import row_blocks
-from dyadcore.lists import Floats
+from dyad._utils.typing import Floats
+from dyad.persistence.registry import record
+from dyad.rankings.moments import row_blocks
 
 KINDS = ("inverse", "log", "rank")
 
@@ -13,6 +14,7 @@ _MOST_KNOTS = 1 << 16
 _WIDEST_INVERSE = 200.0  # beyond this, the squares of 1/v leave float64
 
 
+@record("Transform")
 @dataclass(frozen=True, eq=False)
 class Transform:
     """A falling function of utility, fitted to a whole matrix so that it serves new rows too.

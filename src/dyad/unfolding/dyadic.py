@@ -9,20 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from dyad._warnings import DegenerateMapWarning, warn
+from dyad._utils.memory import require_memory
+from dyad._utils.messages import DegenerateMapWarning, warn
+from dyad._utils.parameters import N_JOBS, VERBOSE, Interval, StrOptions
+from dyad._utils.typing import Floats
 from dyad.metrics import _unwrap, kendall_tau
-from dyad.models.base import N_JOBS, VERBOSE
-from dyad.models.saved import Saved
-from dyad.optimize.scaling import row_blocks
+from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
-from dyad.rankings._tables import Table, count_axes, match_rows, read_table
+from dyad.rankings.moments import row_blocks
+from dyad.rankings.tables import Table, count_axes, match_rows, read_table
 from dyad.unfolding.dissimilarity import KINDS, Transform
 from dyad.unfolding.majorise import choose_start, majorise
-from dyadcore.lists import Floats
-from dyadcore.memory import require_memory
 from dyadcore.parallel import count_threads, serial_blas
 from dyadcore.stress import Block
 
@@ -31,7 +30,7 @@ _LEAST_CONTRAST = 0.05  # of a context's distances, as a share of their mean
 _PLACING_STEPS = 300
 
 
-class DyadicUnfolding(Saved):
+class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
     """A map of contexts and items, on which each context lies near the items that it prefers.
 
     It minimises a weighted stress (eqs. 37 and 40) by SMACOF. To map a model, use `dyad.unfold`.
@@ -294,7 +293,7 @@ def unfold(model: Any, X: Any, items: Any = None, **options: Any) -> DyadicUnfol
     outer, (model, X) = model, _unwrap(model, X)
     contexts = X
     if isinstance(X, Rankings):
-        contexts, names = X._data.context_rows(), X.names
+        contexts, names = X._checked()._context_rows(), X.names
     if hasattr(model, "similarity"):
         features, contextual = X if items is None else _unwrap(outer, items)[1], False
         U, item_names = (

@@ -9,17 +9,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import randomized_svd
 
-from dyad._progress import Progress
-from dyad._warnings import DegenerateMapWarning, warn
-from dyad.rankings._tables import read_table
-from dyadcore.lists import Floats
-from dyadcore.stress import Block, classical_scaling, guttman
+from dyad._utils.messages import DegenerateMapWarning, warn
+from dyad._utils.progress import Progress
+from dyad._utils.typing import Floats
+from dyad.rankings.tables import read_table
+from dyad.unfolding.classical import classical_scaling
+from dyadcore.stress import Block, guttman
 
 _NUDGE = 1e-3  # of a start's size
 
 
 @dataclass(frozen=True, eq=False)
-class Scaling:
+class SmacofResult:
     """The result of `smacof`.
 
     Attributes
@@ -94,7 +95,7 @@ def majorise(
     tol: float,
     n_threads: int,
     verbose: Any,
-) -> Scaling:
+) -> SmacofResult:
     """Repeat the Guttman transform X ← V⁺ B(X) X, where `solve` applies V⁺.
 
     It stops when the squared stress falls by less than `tol`.
@@ -120,4 +121,4 @@ def majorise(
                 ConvergenceWarning,
             )
     curve = np.sqrt(squares)
-    return Scaling(points, float(curve[-1]), len(curve) - 1, curve)
+    return SmacofResult(points, float(curve[-1]), len(curve) - 1, curve)

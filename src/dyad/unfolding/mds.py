@@ -11,10 +11,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
-from dyad.rankings._tables import count_axes, find_rows, read_numbers
-from dyad.unfolding.majorise import Scaling, choose_start, majorise
-from dyadcore.lists import Flags, Floats
-from dyadcore.memory import require_memory
+from dyad._utils.memory import require_memory
+from dyad._utils.typing import Flags, Floats
+from dyad.rankings.tables import count_axes, find_rows, read_numbers
+from dyad.unfolding.majorise import SmacofResult, choose_start, majorise
 from dyadcore.parallel import count_threads, serial_blas
 from dyadcore.stress import Block
 
@@ -32,7 +32,7 @@ def smacof(
     random_state: Any = None,
     n_jobs: int | None = None,
     verbose: bool | str = "auto",
-) -> Scaling:
+) -> SmacofResult:
     """Place points so that their distances match dissimilarities: minimise Σ w (δ − d)² (eq. 39).
 
     Parameters

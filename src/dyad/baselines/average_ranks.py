@@ -1,0 +1,36 @@
+"""Average ranks: one ranking for all contexts."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from dyad._utils.typing import Floats
+from dyad.models.base import Ranker, check_labels
+from dyad.rankings.algebra import mean_positions
+from dyad.rankings.batch import Batch
+from dyad.rankings.schema import Schema, by_label
+
+
+class AverageRanks(Ranker, wire_name="AverageRanks"):
+    """Rank the items by their mean position in training, whatever the context (section 8.4).
+
+    Positions in a ranking of M items are stretched to the scale of all K, by (K + 1) / (M + 1),
+    so that short rankings do not flatter their items. An unseen item gets the middle position.
+
+    Attributes
+    ----------
+    average_ranks_ : (K,) array
+    """
+
+    _uses = frozenset({"labels"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}
+
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        shares = mean_positions(batch.arrays)
+        check_labels(batch.arrays, schema)
+        # Rounding keeps equal averages tied, whatever order they were summed in.
+        self.average_ranks_ = (shares * (schema.n_items + 1)).round(9)
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        utilities = by_label((self.n_items_ + 1) / 2 - self.average_ranks_[None], items)
+        return np.tile(utilities.astype(contexts.dtype), (len(contexts), 1))

@@ -1,0 +1,206 @@
+"""`dyad.convert`: a table that is too large to read at once, turned into shards."""
+
+import io
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyad._utils.messages import as_text, show
+from dyad._utils.progress import Progress
+from dyad._utils.typing import PathLike
+from dyad.io.reader import describe, detect
+from dyad.io.table import delimited
+from dyad.io.table.guess import settle_layout
+from dyad.io.table.layouts import read_layout
+from dyad.io.table.options import Options
+from dyad.io.table.sheet import Sheet, frame_sheet
+from dyad.io.table.sources import PARQUET, WORKBOOKS, as_path, parquet_file
+from dyad.io.table.text import opened, to_utf8
+from dyad.persistence.atomic import new_folder
+from dyad.rankings import files as _files
+from dyad.rankings.data import Data
+from dyad.rankings.encoding import Encodings, merged
+from dyad.rankings.tables import match_ids
+
+PIECE_ROWS = 2_000_000
+
+
+def convert(
+    path: Any,
+    folder: PathLike,
+    contexts: Any = None,
+    items: Any = None,
+    *,
+    shard_rows: int = PIECE_ROWS,
+    verbose: bool = False,
+    **options: Any,
+) -> list[Path]:
+    """Turn a CSV or Parquet table into a new folder of shards, and return their paths.
+
+    About `shard_rows` rows are in memory at a time, beside the tables `contexts` and `items`. With
+    a row for each dyad, a ranking's rows must stand together. The shards share their items and
+    their encoding of categories. The other arguments are those of `dyad.read`.
+    """
+    given = Options(contexts=contexts, items=items, **options)
+    return convert_source(path, folder, given, shard_rows, verbose=verbose)
+
+
+def convert_source(
+    source: Any, folder: PathLike, options: Options, shard_rows: int, *, verbose: bool
+) -> list[Path]:
+    """Write each piece as it is read, and then again with the items and encodings of all."""
+    path = as_path(source, "path")
+    if not isinstance(shard_rows, Integral) or shard_rows < 1:
+        raise ValueError(f"shard_rows must be a whole number of 1 or more, not {shard_rows!r}")
+    if (options.format or detect(path)) != "table" or path.suffix.lower() in WORKBOOKS:
+        raise ValueError(f"{path} is no CSV or Parquet table; use read, and then save_shards")
+    if options.item_features and options.items is None:
+        raise ValueError("shards share one item table, so pass the item features as items=")
+
+    with new_folder(folder) as scratch:
+        drafts, encodings, names, shortest = [], [], pd.Index([]), np.inf
+        varying = blanks = False
+        with Progress(f"reading {path.name}", "auto", unit="shards") as progress:
+            for sheet, own in _pieces(path, options, shard_rows):
+                reading = read_layout(sheet, own)
+                data = reading.data
+                if verbose and not drafts:
+                    print(describe(f"the start of {path}", reading), file=sys.stderr)
+                drafts.append(scratch / f"draft-{len(drafts)}")
+                _files.save(replace(data.with_used_contexts(), items=None), drafts[-1])
+                encodings.append((data.encodings, len(data), data.arrays.n_entries))
+                if data.item_names is not None:
+                    names = _union(names, data.item_names)
+                shortest = min(shortest, data.arrays.lengths.min())
+                varying |= data.arrays.varying
+                blanks |= reading.has_blanks
+                progress.step()
+        own = reading.options or own
+        listed = own.rank is not None or own.choices or own.ordering is not None
+        if listed and own.unranked is None and shortest < len(names) and data.items is None:
+            raise ValueError(
+                f"{path}: some rankings lack some of the {len(names)} items; pass "
+                "unranked='below' if those lost, or unranked='unobserved' if they were not shown"
+            )
+        common = Encodings(
+            merged([(e.contexts, n) for e, n, _ in encodings], path),
+            data.encodings.items,
+            merged([(e.dyads, n) for e, _, n in encodings], path),
+        )
+        # As in a whole table, absent items lie below only if no row of any piece is blank.
+        tails = own.unranked == "below" and not blanks and not varying and common.dyads is None
+        parts = (_redone(draft, common, names, data, tails, varying) for draft in drafts)
+        files = _files.write_shards(parts, scratch)
+    return [Path(folder, name) for name in files]
+
+
+def _union(names: pd.Index, more: pd.Index) -> pd.Index:
+    if not len(names) or names.equals(more):
+        return more
+    if pd.api.types.is_numeric_dtype(names) != pd.api.types.is_numeric_dtype(more):
+        names, more = names.map(as_text), more.map(as_text)
+    return names.union(more)
+
+
+def _redone(
+    draft: Path, common: Encodings, names: pd.Index, last: Data, tails: bool, varying: bool
+) -> Data:
+    data = _files.load(draft, mapped=False).recoded(common)
+    draft.unlink()
+    if varying:
+        data = data.with_lists(context=data.arrays.entry_contexts(), varying=True)
+    if data.item_names is None:
+        return data
+    places = match_ids(names, data.item_names).astype(np.int32)
+    data = data.with_lists(items=places[data.arrays.items], n_items=len(names))
+    data = data.with_lists(open_tail=tails)
+    return replace(data, items=last.items, item_names=names)
+
+
+def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, Options]]:
+    """Yield sheets that hold whole rankings, with options that are settled."""
+    source = (
+        _parquet(path, n_rows) if path.suffix.lower() in PARQUET else _text(path, options, n_rows)
+    )
+    sheet, seen = next(source, None), np.empty(0, np.uint64)
+    if sheet is None:
+        raise ValueError(f"{path} has no rows")
+    options = settle_layout(sheet, options)
+    long = options.rank is not None or options.score is not None
+    while sheet is not None:
+        following = next(source, None)
+        if long and following is not None:
+            ids = _rankings_of(sheet, options)[0].codes
+            # The last ranking may go on in the next piece, so it moves there.
+            cut = len(ids) - int(np.argmax(np.append(ids[::-1] != ids[-1], True)))
+            sheet, following = (
+                sheet.part(slice(cut)),
+                sheet.part(slice(cut, None)).joined(following),
+            )
+        if len(sheet) and options.ranking is not None:
+            seen = _refuse_scattered(sheet, *_rankings_of(sheet, options), seen)
+        if len(sheet):
+            yield sheet, options
+        sheet = following
+
+
+def _rankings_of(sheet: Sheet, options: Options) -> tuple[pd.Categorical, str]:
+    """Return each row's ranking, and the name of its column."""
+    own, several = replace(sheet), isinstance(options.ranking, tuple)
+    column = own.combined(options.ranking) if several else own.find(options.ranking)
+    return own.ids(column), column
+
+
+def _refuse_scattered(sheet: Sheet, ids: pd.Categorical, column: str, seen: Any) -> Any:
+    """Refuse an id that an earlier piece had, and return the sorted hashes of all so far."""
+    hashes = pd.util.hash_array(np.asarray(ids.categories), categorize=False)
+    if len(seen):
+        again = seen[np.minimum(np.searchsorted(seen, hashes), len(seen) - 1)] == hashes
+        if again.any():
+            row = np.argmax(again[ids.codes])
+            raise ValueError(
+                f"{sheet.place(row, column)}: ranking {show(ids[row])} has rows further up too; "
+                "sort the table so that each ranking's rows stand together"
+            )
+    return np.sort(np.concatenate([seen, np.sort(hashes)]), kind="stable")
+
+
+def _parquet(path: Path, n_rows: int) -> Iterator[Sheet]:
+    with parquet_file(path) as file:
+        first = 1
+        for batch in file.iter_batches(n_rows):
+            yield frame_sheet(str(path), batch.to_pandas(), first)
+            first += batch.num_rows
+
+
+def _text(path: Path, options: Options, n_rows: int) -> Iterator[Sheet]:
+    with opened(path) as file:
+        encoding = options.encoding or json.detect_encoding(file.peek(4)[:4])
+        lines: Any = file
+        if wide := encoding.lower().replace("-", "").startswith(("utf16", "utf32")):
+            lines = map(str.encode, io.TextIOWrapper(file, encoding))
+
+        def take(count: int) -> bytes:
+            raw = b"".join(islice(lines, count))
+            for _ in range(1000):  # a quoted cell may go on in the next line
+                if raw.count(b'"') % 2 == 0 or not (more := next(lines, b"")):
+                    break
+                raw += more
+            return to_utf8(raw, "utf-8" if wide else options.encoding, path)
+
+        start = take(300)
+        dialect = delimited.sniff(str(path), start, options)
+        rest = start[delimited.start_of_line(start, dialect.n_lines) :].splitlines(keepends=True)
+        line = dialect.n_lines + 1
+        while body := b"".join(rest[:n_rows]) + take(max(0, n_rows - len(rest))):
+            if body.strip(f" \n{dialect.sep}".encode()):
+                yield delimited.parse(str(path), body, 0, dialect, line, options)
+            rest, line = rest[n_rows:], line + body.count(b"\n")

@@ -1,0 +1,1 @@
+"""A reader for each of the field's formats."""

@@ -1,0 +1,124 @@
+"""Gathering features from the main table and from the tables beside it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyad._utils.messages import show, show_some
+from dyad._utils.typing import Ints
+from dyad.io.table.options import Options
+from dyad.io.table.sheet import UNNAMED, Sheet, folded, frame_sheet
+from dyad.io.table.sources import open_table
+from dyad.rankings.encoding import Encoding
+from dyad.rankings.tables import Table, match_ids
+
+
+def open_side(source: Any, what: str, options: Options, page: str | None = None) -> Sheet | None:
+    """Open a table of features. A data frame has its ids in its index, unless that only counts."""
+    if isinstance(source, pd.DataFrame) and not isinstance(source.index, pd.RangeIndex):
+        if source.index.nlevels > 1:
+            raise ValueError(f"{what} has several levels in its index; keep one, with the ids")
+        return frame_sheet(what, source.rename_axis(source.index.name or f"{UNNAMED}1)"))
+    plain = replace(options.of_file(), sheet=page)
+    return None if source is None else open_table(source, what, plain)
+
+
+def side_ids(side: Sheet, name: str | None, wanted: pd.Index | None = None) -> pd.Index:
+    """Return a table's ids: the column called as in the main table, or else the first."""
+    column = next((c for c in side.columns if folded(c) == folded(name)), side.columns[0])
+    ids = pd.Index(np.asarray(side.ids(column)), name=column)
+    if wanted is not None and column.startswith(UNNAMED) and ids.dtype.kind == "i":
+        following = side.frame.iloc[:, 1:2]
+        for other, values in following.items():
+            rival = not other.startswith(UNNAMED) and values.dtype.kind != "f" and values.is_unique
+            if rival and (match_ids(pd.Index(values), wanted) >= 0).all():
+                raise ValueError(
+                    f"{side.name}: the ids could be its row numbers or its column {other!r}; "
+                    f"call the right one {name!r}"
+                )
+    if not ids.is_unique:
+        again = np.argmax(ids.duplicated())
+        first = side.frame.index[np.argmax(ids == ids[again])]
+        raise ValueError(
+            f"{side.place(again, column)}: id {show(ids[again])} is on {side.unit} {first} too; "
+            "each id may appear once"
+        )
+    return ids
+
+
+def join(ids: pd.Categorical, known: pd.Index, table: str, sheet: Sheet, rows: Ints) -> Ints:
+    """Return the position in `known` of each distinct id; `rows` are where the ids stand."""
+    found = match_ids(known, ids.categories)
+    if (lacking := np.flatnonzero(found < 0)).size:
+        row = rows[np.argmax(ids.codes == lacking[0])]
+        raise ValueError(
+            f"{sheet.place(row)}: id {show(ids.categories[lacking[0]])} is not in {table}, whose "
+            f"ids are {show_some(known)}"
+        )
+    return found
+
+
+def gather(sheet: Sheet, columns: Sequence[str], rows: Any, options: Options) -> dict[str, Any]:
+    """Return some rows of feature columns, and refuse gaps unless they are to be imputed."""
+    sheet.categorical.update(c for name in options.categorical for c in sheet.matches(name))
+    result = {}
+    for column in columns:
+        result[column] = values = sheet.feature(column)[rows]
+        problems = [(pd.isna(values), "is missing; pass missing='impute', or fill it in")]
+        problems = problems[options.missing == "impute" :]
+        if not isinstance(values, pd.Categorical):
+            problems.append((np.isinf(values), "is infinite"))
+        for marked, problem in problems:
+            if marked.any():
+                row = np.arange(len(sheet))[rows][np.argmax(marked)]
+                raise ValueError(f"{sheet.place(row, column)}: the feature {problem}")
+    return result
+
+
+def first_rows(ids: pd.Categorical, rows: Ints) -> Ints:
+    """Return the row on which each distinct id first stands."""
+    first = np.zeros(len(ids.categories), np.int64)
+    first[ids.codes[::-1]] = rows[::-1]
+    return first
+
+
+def require_constant(
+    sheet: Sheet, column: str, values: Any, ids: pd.Categorical, rows: Ints, hint: str
+) -> None:
+    """Refuse a column that has two values for one id."""
+    values = values.codes if isinstance(values, pd.Categorical) else values
+    first = first_rows(ids, rows)[ids.codes]
+    own, earlier = values[rows], values[first]
+    if (differs := (own != earlier) & ~(np.isnan(own) & np.isnan(earlier))).any():
+        k = np.argmax(differs)
+        raise ValueError(
+            f"{sheet.place(rows[k], column)}: id {show(ids[k])} has another value on "
+            f"{sheet.unit} {sheet.frame.index[first[k]]}; {hint}"
+        )
+
+
+def split_columns(
+    patterns: Sequence[str], sheet: Sheet, side: Sheet | None, id_column: str | None
+) -> tuple[list[str], list[str]]:
+    """Return the main table's feature columns, and the side table's: all, unless some are named."""
+    if side is None:
+        return sheet.spare(patterns), []
+    outside = [pattern for pattern in patterns if side.matches(pattern)]
+    # Beside named columns, one without a name holds row numbers.
+    named = [column for column in side.columns if not column.startswith(UNNAMED)] or side.columns
+    own = sheet.spare(pattern for pattern in patterns if pattern not in outside)
+    return own, [column for column in side.select(outside or named) if column != id_column]
+
+
+def encoded(
+    columns: dict[str, Any], index: pd.Index, what: str, options: Options
+) -> tuple[Table | None, Encoding | None]:
+    """Return gathered columns as numbers, with the encoding that made them."""
+    if not columns:
+        return None, None
+    frame = pd.DataFrame(columns, index, copy=False)
+    encoding = Encoding.of(frame, impute=options.missing == "impute")
+    return encoding.encode(frame, what), encoding

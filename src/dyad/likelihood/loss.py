@@ -1,0 +1,64 @@
+"""The Plackett-Luce loss, for models of the user's own."""
+
+from typing import Any
+
+import numpy as np
+
+from dyad._utils.typing import Floats
+from dyad.likelihood import likelihood_for
+from dyad.rankings import Rankings
+from dyad.rankings.data import locator
+from dyadcore.parallel import count_threads
+
+
+def pl_loss(
+    utilities: Any, rankings: Rankings, *, ties: str = "efron", n_jobs: int | None = None
+) -> tuple[float, Floats]:
+    """Return the negative log-likelihood of rankings, and its gradient in the utilities.
+
+    A ranking's NLL is Σₘ (log Σ_{l≥m} exp(uₗ) − uₘ) (eq. 27), times its weight. It costs O(M)
+    and is stable at any spread of utilities.
+
+    Parameters
+    ----------
+    utilities : (entries,) array
+        One for each entry, in the order of ``rankings.item_index``. For an (n, K) matrix U of
+        complete or partial rankings, that is ``U[rows, rankings.item_index]`` with
+        ``rows = np.repeat(np.arange(n), np.diff(rankings.offsets))``.
+    rankings : Rankings
+    ties : {"efron", "breslow"}
+    n_jobs : int, optional
+        Threads; by default, all cores.
+
+    Returns
+    -------
+    nll : float
+    gradient : (entries,) array
+        float32 if the utilities are, and float64 otherwise.
+    """
+    if not isinstance(rankings, Rankings):
+        raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")
+    values = read_utilities(utilities, rankings)
+    return likelihood_for(ties).loss(rankings._data.arrays, values, count_threads(n_jobs))
+
+
+def read_utilities(utilities: Any, rankings: Rankings) -> Floats:
+    """Return one finite float for each entry, as the kernels need them."""
+    values = np.asarray(utilities)
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"utilities must be real numbers, not of type {values.dtype}")
+    if values.shape != (rankings.n_entries,):
+        raise ValueError(
+            f"utilities has shape {values.shape}, but needs ({rankings.n_entries},): one for each "
+            "entry, in the order of rankings.item_index"
+        )
+    values = np.require(
+        values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "A"]
+    )
+    if not (finite := np.isfinite(values)).all():
+        entry = int(np.argmin(finite))
+        place = locator(rankings.offsets, rankings.names)(entry)
+        raise ValueError(
+            f"{place} has the utility {values[entry]} (entry {entry}); it must be finite"
+        )
+    return values

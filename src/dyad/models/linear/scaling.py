@@ -1,0 +1,91 @@
+"""Standardising features by transforming the parameters, so that the data need no copy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dyad._utils.typing import Floats
+from dyad.persistence.registry import record
+from dyad.rankings.moments import FeatureMoments, carry_over, row_blocks
+from dyadcore.memory import aligned_zeros
+
+
+@record("Scaling")
+@dataclass(frozen=True)
+class Scaling:
+    """The map from the penalised parameters θ to the weights of the features as they are.
+
+    θ multiplies [(x − centre) · gain, intercept], y · item_gain and z · dyad_gain.
+    """
+
+    centre: Floats
+    gain: Floats
+    intercept: float
+    item_gain: Floats
+    dyad_gain: Floats
+
+    @classmethod
+    def of(
+        cls, moments: FeatureMoments, n_columns: int, *, scale: bool, intercept: bool, varying: bool
+    ) -> Scaling:
+        """Return the standardising map or, without `scale`, the identity."""
+        r, d = len(moments.contexts.mean), len(moments.dyads.mean)
+        if not scale:
+            return cls(np.zeros(r), np.ones(r), float(intercept), np.ones(n_columns), np.ones(d))
+        # Where the context varies within a ranking, a constant item feature has an effect.
+        items = (
+            np.ones(n_columns) if moments.items is None else moments.items.gain(centred=not varying)
+        )
+        return cls(
+            moments.contexts.mean if intercept else np.zeros(r),
+            moments.contexts.gain(centred=intercept),
+            float(intercept),
+            items,
+            moments.dyads.gain(centred=True),
+        )
+
+    def split(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Return the matrix and the dyad part of a parameter vector, as views."""
+        shape = len(self.gain) + 1, len(self.item_gain)
+        return theta[: shape[0] * shape[1]].reshape(shape), theta[shape[0] * shape[1] :]
+
+    def weights(self, theta: Floats) -> Floats:
+        """Return the weights that θ stands for."""
+        matrix, beta = self.split(theta)
+        W = matrix * self.item_gain
+        W[:-1] *= self.gain[:, None]
+        W[-1] = self.intercept * W[-1] - self.centre @ W[:-1]
+        return np.concatenate([W.ravel(), beta * self.dyad_gain])
+
+    def carried_to(self, new: Scaling, theta: Floats) -> Floats:
+        """Return the θ that means under a new scaling what this one does here; new labels get 0."""
+        matrix, beta = self.split(theta)
+        factors, gain = carry_over(self.gain, new.gain)
+        intercept = matrix[-1] + ((new.centre - self.centre) * gain) @ matrix[:-1]
+        width = matrix.shape[1]
+        matrix = np.vstack([matrix[:-1] * factors[:, None], intercept])
+        matrix *= carry_over(self.item_gain, new.item_gain[:width])[0]
+        matrix = np.pad(matrix, [(0, 0), (0, len(new.item_gain) - width)])
+        return np.append(matrix, beta * carry_over(self.dyad_gain, new.dyad_gain)[0])
+
+    def gradient(self, in_weights: Floats) -> Floats:
+        """Return the gradient in θ, given the gradient in the weights."""
+        matrix, beta = self.split(in_weights)
+        scaled = self.scale_rows(matrix) * self.item_gain
+        return np.concatenate([scaled.ravel(), beta * self.dyad_gain])
+
+    def scale_rows(self, matrix: Floats) -> Floats:
+        """Scale each column of an (r + 1, k) matrix as if it were a context [x, 1]."""
+        features = (matrix[:-1] - np.outer(self.centre, matrix[-1])) * self.gain[:, None]
+        return np.vstack([features, self.intercept * matrix[-1]])
+
+
+def shifted(table: Floats, shift: Floats, dtype: np.dtype[Any]) -> Floats:
+    """Return ``table - shift`` in the given precision, subtracting before it rounds."""
+    result = aligned_zeros((table.shape[0], table.shape[1]), dtype)
+    for rows in row_blocks(table):
+        result[rows] = table[rows] - shift
+    return result

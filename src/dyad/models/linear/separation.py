@@ -1,0 +1,154 @@
+"""Directions in which an unpenalised likelihood is flat: unidentified ones, and separation."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, cg
+
+from dyad._utils.typing import Floats
+from dyad.models.linear.curvature import Curvature, Whitening
+from dyad.rankings.algebra import effective_weights, n_below
+from dyad.solvers.objective import Objective, Point
+from dyadcore.arrays import CHUNK_ENTRIES
+from dyadcore.design import Design
+
+_MOST_UNIDENTIFIED = 256
+_CG_STEPS = 300
+_NEWTON_STEPS = 8
+
+
+class _Filter:
+    """Keeps the part of a whitened vector along which the Hessian is below a threshold."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        point: Point,
+        whitening: Whitening,
+        threshold: float,
+        rtol: float,
+    ) -> None:
+        self._hessian = whitening.operator(objective.hessian(point.theta))
+        self._rtol = rtol
+        self._shifted = _ridged(self._hessian, whitening.size, threshold)
+
+    def __call__(self, v: Floats) -> Floats:
+        """Return t (H + t)⁻¹ v, in the form whose solve never has to resolve t."""
+        return v - cg(self._shifted, self._hessian(v), rtol=self._rtol, maxiter=_CG_STEPS)[0]
+
+
+def minimum_norm(objective: Objective, point: Point, at_origin: Curvature) -> Point:
+    """Return the shortest θ with the same utility gaps.
+
+    The preconditioner already excludes what each table leaves open by itself. Random probes
+    find the rest, such as a dyad feature that repeats an item feature.
+    """
+    whitening = Whitening(at_origin, 0.0)
+    exact = objective.stats.dtype == np.float64
+    keep_flat = _Filter(
+        objective, objective.origin, whitening, *((1e-10, 1e-8) if exact else (1e-5, 1e-5))
+    )
+    rng, found = np.random.default_rng(0), np.empty((0, objective.size))
+    while len(found) < min(_MOST_UNIDENTIFIED, whitening.size):
+        probe = keep_flat(rng.standard_normal(whitening.size))
+        if np.linalg.norm(probe * (whitening.scale > 0)) < 1e-4:
+            break
+        flat = keep_flat(probe)
+        direction = whitening.step(flat)
+        rest = direction - (found @ direction) @ found
+        if np.linalg.norm(flat) < 0.9 * np.linalg.norm(probe):
+            break
+        if (
+            np.linalg.norm(rest)
+            <= (1e-5 if exact else 1e-3) * whitening.scale[whitening.scale > 0].min()
+        ):
+            break
+        rest -= (found @ rest) @ found
+        found = np.vstack([found, rest / np.linalg.norm(rest)])
+    if not len(found):
+        return point
+    shorter = objective.at(point.theta - (found @ point.theta) @ found)
+    return (
+        shorter if shorter.nll <= point.nll + 1e3 * objective.rounding(objective.origin) else point
+    )
+
+
+def separating_direction(objective: Objective, point: Point, at_origin: Curvature) -> Floats | None:
+    """Return a direction in which the likelihood rises for ever, or None if none is found.
+
+    A solver that follows such a direction leaves almost no curvature along it. So the candidate
+    is the part of θ without curvature, and the proof is that it breaks no observed preference.
+    """
+    if objective.has_only_labels and objective.designs.total(_all_beat_each_other):
+        return None
+    whitening = Whitening(at_origin, 0.0)
+    if objective.stats.dtype == np.float32:
+        point = _newton_steps(objective, point, whitening)
+    gradient = np.linalg.norm(whitening.gradient(point.nll_gradient))
+    keep_flat = _Filter(
+        objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-3
+    )
+    white = at_origin.into(point.theta) * np.sqrt(at_origin.values)
+    direction, slack = point.theta, 1e-5 if objective.stats.dtype == np.float64 else 1e-3
+    for _ in range(5):
+        weights = objective.scaling.weights(direction)
+        widest, worst = objective.designs.total(_margins, weights, combine=np.maximum)
+        if widest < 1:
+            break
+        if worst < slack * widest:
+            return direction
+        white = keep_flat(white)
+        direction = whitening.step(white)
+    return None
+
+
+def _newton_steps(objective: Objective, point: Point, whitening: Whitening) -> Point:
+    """Go on by the gradient alone: a float32 loss goes flat long before its gradient does."""
+    gradient = whitening.gradient(point.nll_gradient)
+    for _ in range(_NEWTON_STEPS):
+        hessian = _ridged(whitening.operator(objective.hessian(point.theta)), whitening.size, 1e-6)
+        step = cg(hessian, gradient, rtol=1e-2, maxiter=_CG_STEPS)[0]
+        with np.errstate(all="ignore"):
+            trial = objective.at(point.theta - whitening.step(step))
+        smaller = whitening.gradient(trial.nll_gradient)
+        if not np.linalg.norm(smaller) < 0.8 * np.linalg.norm(gradient):
+            break
+        point, gradient = trial, smaller
+    return point
+
+
+def _ridged(product: Callable[[Floats], Floats], size: int, ridge: float) -> LinearOperator:
+    return LinearOperator((size, size), lambda v: product(v) + ridge * v, dtype=float)
+
+
+def _all_beat_each_other(design: Design) -> bool:
+    """Return whether the first rankings already chain wins from each label to each other one.
+
+    That is Ford's condition, under which the worths have a finite estimate.
+    """
+    arrays = design.arrays
+    part = arrays.stored().chunk(arrays.stored().spans(max(CHUNK_ENTRIES, 40 * arrays.n_items))[0])
+    losers = np.flatnonzero(part.spread(effective_weights(part) > 0) & (part.positions() > 0))
+    losers = losers if part.tied is None else losers[part.tied[losers] == 0]
+    edges = np.ones(len(losers), bool), (part.items[losers - 1], part.items[losers])
+    wins = csr_array(edges, shape=(arrays.n_items,) * 2)
+    return bool(connected_components(wins, connection="strong", return_labels=False) == 1)
+
+
+def _margins(design: Design, weights: Floats) -> tuple[float, float]:
+    """Return the largest margin of a tie group over the next, and the largest shortfall."""
+    operands = design.prepare(weights)
+    widest = worst = 0.0
+    for span, chunk in design.arrays.chunks():
+        u = design.forward(span, chunk, operands)
+        starts = np.arange(len(u)) if chunk.tied is None else np.flatnonzero(chunk.tied == 0)
+        counts = (n_below(chunk) > 0)[starts] & (chunk.spread(effective_weights(chunk)) > 0)[starts]
+        if counts.any():
+            low, high = np.minimum.reduceat(u, starts), np.maximum.reduceat(u, starts)
+            margin = (low - np.roll(high, -1))[counts]
+            # Tied items compete within their stages, so any gap between them costs likelihood.
+            worst = min(worst, margin.min(), (low - high)[counts].min())
+            widest = max(widest, (low - np.roll(low, -1))[counts].max())
+    return widest, -worst

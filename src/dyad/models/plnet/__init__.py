@@ -1,0 +1,1 @@
+"""The Plackett-Luce network."""

@@ -1,0 +1,360 @@
+"""The Plackett-Luce network."""
+
+from copy import deepcopy
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from dyad._utils.memory import require_memory
+from dyad._utils.messages import warn
+from dyad._utils.parameters import COUNT, N_JOBS, VERBOSE, Interval, StrOptions
+from dyad._utils.progress import Progress
+from dyad._utils.typing import Floats
+from dyad.likelihood import TIES
+from dyad.models.linear.curvature import Even
+from dyad.models.online import OnlineRanker
+from dyad.models.sharded import ShardedRanker
+from dyad.rankings.algebra import effective_weights
+from dyad.rankings.batch import Batch
+from dyad.rankings.moments import FeatureMoments, carry_over
+from dyad.rankings.schema import Schema
+from dyad.solvers import epochs, lbfgs
+from dyad.solvers.checkpoint import Checkpoint
+from dyad.solvers.epochs import NetworkLoss
+from dyad.solvers.objective import Point
+from dyad.solvers.parts import DataStats, LocalParts, Parts
+from dyadcore.network import ACTIVATIONS, Evaluator, Network
+
+_MOST_HELD_OUT = 100_000  # of data in several parts, since these rankings stay in memory
+
+
+class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
+    """The Plackett-Luce network (section 6): utility = a multilayer perceptron on [x, z, y].
+
+    It takes whichever of context features x, dyad features z and item features y the data have;
+    without item features, y is one-hot. Features are standardised inside the model. It minimises
+    Σ weight · NLL + (alpha / 2) ‖parameters‖².
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of ints
+    activation : {"sigmoid", "tanh", "relu"}
+    solver : {"adam", "sbp", "lbfgs"}
+        Mini-batch Adam, on BLAS and threads; the paper's staged back-propagation, which takes
+        a plain gradient step for each ranking (Algorithm 2), on one thread; or full-batch L-BFGS,
+        which can run on a cluster. L-BFGS holds nothing out, so on small data raise `alpha`.
+    alpha : float
+    learning_rate : float or "auto"
+        The first rate. It is halved on each plateau, and the fifth plateau ends training.
+    batch_size : int or "auto"
+        Rankings in each of Adam's steps; "auto" grows with the data, up to 256.
+    max_iter : int
+        The most epochs, or iterations of L-BFGS.
+    early_stopping : bool
+        Whether to hold out rankings, watch their loss rather than the training loss, and restore
+        the weights that were best for them. With fewer than ten rankings, none is held out.
+    validation_fraction : float
+    n_iter_no_change : int
+        The epochs without progress that make a plateau; more on fewer than 2,000 rankings.
+    tol : float
+        The least gain that is progress, as a share of the loss of equal utilities. L-BFGS stops
+        when the gradient of an average ranking is below `tol` times the root of that loss.
+    ties : {"efron", "breslow"}
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+        Threads; by default, all cores. The result does not depend on it.
+    verbose : bool or "auto"
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : lists of arrays
+        Each layer's weights and each hidden layer's biases, for features in your units. The
+        first layer's rows are those of x, z and y, in that order. The output has no bias.
+    loss_curve_, validation_loss_curve_ : lists of floats
+        The NLL of an average ranking, for each epoch.
+    n_iter_, best_iter_ : int
+        The epochs that were run, and the one whose weights the model has.
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `BilinPL`.
+    """
+
+    _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "hidden_layer_sizes": ["array-like", COUNT],
+        "activation": [StrOptions(set(ACTIVATIONS))],
+        "solver": [StrOptions({"adam", "sbp", "lbfgs"})],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
+        "batch_size": [COUNT, StrOptions({"auto"})],
+        "max_iter": [COUNT],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [COUNT],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "ties": TIES,
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+
+    def __init__(
+        self,
+        *,
+        hidden_layer_sizes: Any = (64,),
+        activation: str = "sigmoid",
+        solver: str = "adam",
+        alpha: float = 0.01,
+        learning_rate: float | str = "auto",
+        batch_size: int | str = "auto",
+        max_iter: int = 2000,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        tol: float = 1e-4,
+        ties: str = "efron",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.solver = solver
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.ties = ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit_shards(
+        self, parts: Parts, stats: DataStats, schema: Schema, checkpoint: Checkpoint
+    ) -> None:
+        rng = checkpoint.first_rng(check_random_state(self.random_state))
+        network = self._shape(schema, stats.moments)
+        state, unit = _first_state(network, stats, rng), "epochs"
+        evaluators = parts.map(
+            _evaluator, network, stats.dtype, self._likelihood.kernel_rule, self._n_threads
+        )
+        if self.solver == "lbfgs":
+            unit, seen = "iterations", stats.label_evidence > 0
+            ended = self._minimise(NetworkLoss(evaluators, stats, network.size), state, checkpoint)
+            best = len(state.losses)
+        else:
+            assert isinstance(evaluators, LocalParts)
+            share = self.validation_fraction * self.early_stopping
+            if len(evaluators) > 1:
+                share = min(share, _MOST_HELD_OUT / stats.n_informative)
+            data = epochs.Batches(evaluators, share, schema.uses_labels, rng)
+            with Progress(schema.model, self.verbose, unit=unit) as progress:
+                state, best, ended = epochs.train(
+                    data,
+                    state,
+                    self._steps(data, network, data.weight),
+                    rng,
+                    max_iter=self.max_iter,
+                    patience=self.n_iter_no_change,
+                    tol=self.tol,
+                    progress=progress,
+                    checkpoint=checkpoint,
+                )
+            seen = data.seen
+        if not ended:
+            warn(
+                f"PLNet was still improving after max_iter={self.max_iter} {unit}; raise it",
+                ConvergenceWarning,
+            )
+        self._finish(network, state, stats.moments, stats.weight, seen, best)
+
+    def _minimise(self, loss: NetworkLoss, state: epochs.State, checkpoint: Checkpoint) -> bool:
+        """Run L-BFGS on the state, and return whether it converged."""
+        theta = checkpoint.state.get("theta", state.w).reshape(loss.size).astype(np.float64)
+        state.losses, weight = checkpoint.state.get("losses", []), loss.stats.weight
+
+        def keep(point: Point) -> None:
+            state.losses.append(point.nll / weight)
+            checkpoint.keep({"theta": point.theta, "losses": state.losses})
+
+        with Progress("PLNet", self.verbose, unit="iterations") as progress:
+            solution = lbfgs.solve(
+                loss,
+                loss.at(theta),
+                Even(loss.size, weight),
+                self.alpha,
+                tol=self.tol,
+                max_iter=self.max_iter - len(state.losses),
+                progress=progress,
+                keep=keep,
+            )
+        state.w = solution.point.theta.astype(state.w.dtype)
+        return solution.converged
+
+    def _continue(self, batch: Batch, schema: Schema) -> None:
+        rng, parts = check_random_state(self.random_state), LocalParts.of(batch)
+        stats = self._census(parts, schema)
+        moments, weight, seen = stats.moments, stats.weight, stats.label_evidence > 0
+        fitted = self.__sklearn_is_fitted__()
+        if fitted:
+            moments, weight = self._moments + moments, self._weight + weight
+        network = self._shape(schema, moments)
+        state = _first_state(network, stats, rng)
+        if fitted:
+            if (network.widths, network.activation) != (
+                self._network.widths,
+                self._network.activation,
+            ):
+                raise ValueError("the layers have changed since the last fit, so call fit again")
+            # New labels keep their first weights, at the end.
+            old, new = deepcopy(self._solver_state), state
+            state = replace(
+                old,
+                w=np.append(old.w, new.w[len(old.w) :].astype(old.w.dtype)),
+                moments=np.pad(old.moments, [(0, 0), (0, len(new.w) - len(old.w))]),
+            )
+            (first, *_), (biases, *_) = network.layers(state.w)
+            factors, gain = carry_over(self._network.gain, network.gain)
+            biases += ((network.centre - self._network.centre) * gain) @ first[: len(gain)]
+            first[: len(gain)] *= factors[:, None]
+            if network.labels:
+                seen[: len(self._seen)] |= self._seen
+        evaluators = parts.map(
+            _evaluator, network, state.w.dtype, self._likelihood.kernel_rule, self._n_threads
+        )
+        data = epochs.Batches(evaluators, 0, schema.uses_labels, rng)
+        epochs.epoch(data, state, self._steps(data, network, weight), rng)
+        self._finish(network, state, moments, weight, seen, len(state.losses))
+
+    def _shape(self, schema: Schema, moments: FeatureMoments) -> Network:
+        widths = tuple(np.ravel(self.hidden_layer_sizes).tolist())
+        if not widths or not all(isinstance(width, int) and width > 0 for width in widths):
+            raise ValueError(
+                f"hidden_layer_sizes must be one or more positive whole numbers, not "
+                f"{self.hidden_layer_sizes!r}; for a model without hidden layers use BilinPL"
+            )
+        sides = [side for side in (moments.contexts, moments.dyads, moments.items) if side]
+        n_item_inputs = schema.n_items * schema.uses_labels
+        network = Network(
+            widths,
+            ACTIVATIONS.index(self.activation),
+            schema.n_contexts,
+            schema.n_dyad_features,
+            n_item_inputs if moments.items is None else len(moments.items.mean),
+            schema.uses_labels,
+            np.concatenate([side.mean for side in sides]),
+            np.concatenate([side.gain(centred=True) for side in sides]),
+        )
+        require_memory(64.0 * network.size, f"fitting {network.size:,} weights", "use fewer units")
+        return network
+
+    def _steps(self, data: epochs.Batches, network: Network, weight: float) -> epochs.Steps:
+        n, batch_size = data.n, None
+        if self.solver == "sbp":
+            # A ranking's gradient grows with its length, and the output's with the last width.
+            rate = 0.3 / np.sqrt(data.length * network.widths[-1])
+            rate /= 1 if self.activation == "sigmoid" else 4
+        else:
+            auto = int(np.clip(np.sqrt(n), 8, 256))
+            batch_size = auto if isinstance(self.batch_size, str) else min(int(self.batch_size), n)
+            rate = 0.02 if self.activation == "sigmoid" else 0.01
+        if not isinstance(self.learning_rate, str):
+            rate = self.learning_rate
+        return epochs.Steps(float(rate), self.alpha / weight, batch_size)
+
+    def _finish(
+        self,
+        network: Network,
+        state: epochs.State,
+        moments: FeatureMoments,
+        weight: float,
+        seen: Any,
+        best: int,
+    ) -> None:
+        self._network, self._solver_state, self._moments = network, state, moments
+        self._weight, self._seen = weight, seen
+        self.loss_curve_, self.validation_loss_curve_ = state.losses, state.validation_losses
+        self.n_iter_, self.best_iter_ = len(state.losses), best
+
+    @property
+    def coefs_(self) -> list[Floats]:
+        """Each layer's weights."""
+        return self._in_user_units()[0]
+
+    @property
+    def intercepts_(self) -> list[Floats]:
+        """Each hidden layer's biases."""
+        return self._in_user_units()[1]
+
+    def _in_user_units(self) -> tuple[list[Floats], list[Floats]]:
+        check_is_fitted(self)
+        network, w = self._for_items(np.arange(self.n_items_))
+        weights, biases = network.layers(w.copy())
+        scaled = weights[0][: len(network.gain)]
+        scaled *= network.gain[:, None]
+        biases[0] -= network.centre @ scaled
+        return weights, biases
+
+    def _is_sound(self) -> bool:
+        network, state, schema = self._network, self._solver_state, self._schema
+        r, c, d = schema.widths
+        n_scaled = network.n_inputs - network.labels * network.n_item_inputs
+        return (
+            super()._is_sound()
+            and (network.n_contexts, network.n_item_inputs, network.n_dyad_features) == (r, c, d)
+            and self._moments.has_widths(r, None if schema.items is None else c, d)
+            and network.labels == schema.uses_labels
+            and min(network.widths) > 0
+            and 0 <= network.activation < len(ACTIVATIONS)
+            and network.centre.shape == network.gain.shape == (n_scaled,)
+            and state.w.shape == (network.size,)
+            and state.moments.shape == (2, network.size)
+            and state.moments.dtype == state.w.dtype
+        )
+
+    def _for_items(self, items: Any) -> tuple[Network, Floats]:
+        """Return the network with a row for each of these labels: the mean one if it is unseen."""
+        network, w = self._network, self._solver_state.w
+        if not network.labels:
+            return network, w
+        cut = len(w) - network.n_item_inputs * network.widths[0]
+        known = w[cut:].reshape(network.n_item_inputs, -1)
+        rows = known[items]
+        if (unseen := (items < 0) | ~self._seen[items]).any():
+            rows[unseen] = known[self._seen].mean(axis=0)
+        return replace(network, n_item_inputs=len(items)), np.append(w[:cut], rows)
+
+    def _entries(self, batch: Batch) -> Floats:
+        network, w = self._for_items(batch.items)
+        return _evaluator(
+            batch, network, w.dtype, self._likelihood.kernel_rule, self._n_threads
+        ).utilities(w)
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        return self._matrix_from_entries(contexts, items)
+
+
+def _evaluator(batch: Batch, network: Network, dtype: Any, ties: int, n_threads: int) -> Evaluator:
+    return Evaluator(
+        network,
+        batch.arrays,
+        batch.contexts,
+        batch.table,
+        dtype=dtype,
+        ties=ties,
+        weights=effective_weights(batch.arrays),
+        n_threads=n_threads,
+    )
+
+
+def _first_state(network: Network, stats: DataStats, rng: np.random.RandomState) -> epochs.State:
+    w = epochs.draw_weights(network, rng).astype(stats.dtype)
+    return epochs.State(w, np.zeros((2, len(w)), stats.dtype))

@@ -1,0 +1,1 @@
+"""Similarity learning by dyad ranking."""

@@ -1,0 +1,300 @@
+"""Gradient-boosted trees under the Plackett-Luce likelihood."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from dyad._utils.extras import import_extra
+from dyad._utils.memory import require_memory
+from dyad._utils.messages import IdentifiabilityWarning, warn
+from dyad._utils.parameters import COUNT, N_JOBS, VERBOSE, Interval
+from dyad._utils.progress import Progress
+from dyad._utils.typing import Floats, Ints
+from dyad.likelihood import TIES
+from dyad.models.base import PLRanker, check_labels
+from dyad.rankings.algebra import effective_weights, mean_positions, total_weight
+from dyad.rankings.batch import Batch
+from dyad.rankings.schema import Schema, by_label
+from dyad.solvers.stochastic import diverged, has_blown_up, hold_out
+from dyadcore.arrays import RankingArrays
+from dyadcore.parallel import slices
+from dyadcore.trees import Trees
+
+_MOST_OUTPUTS = 32  # up to this many labels, each gets trees of its own
+_MOST_IDLE, _CELLS = 50, 1 << 22
+_SHARE = Interval(Real, 0, 1, closed="right")
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Rankings with LightGBM's table, and each entry's cell among its flat scores."""
+
+    arrays: RankingArrays
+    table: Floats
+    cells: Ints
+
+
+class BoostedPL(PLRanker, wire_name="BoostedPL"):
+    """LightGBM's trees, boosted by the gradient and Hessian diagonal of the likelihood.
+
+    The trees see context, dyad and item features, so the model ranks new items. Up to 32 plain
+    labels get trees of their own; beyond that, or beside dyad features, a label is described by
+    its mean position and its index. Only the ratios of the rankings' weights count. Fitting needs
+    the extra ``[boost]``; predicting does not.
+
+    Parameters
+    ----------
+    max_iter : int
+        The most rounds of boosting.
+    learning_rate : float
+    max_leaf_nodes, min_samples_leaf : int
+    max_features : float
+        The share of the features that compete for a split.
+    alpha : float
+        The L2 penalty on the leaves' values.
+    early_stopping : bool
+        Whether to find the number of rounds on held-out rankings first. The model is then
+        fitted to all rankings. With fewer than ten rankings, none is held out.
+    validation_fraction : float
+    n_iter_no_change : int
+        The rounds without a better held-out loss that end the search.
+    ties : {"efron", "breslow"}
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+    verbose : bool or "auto"
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The rounds that the model has.
+    loss_curve_, validation_loss_curve_ : lists of floats
+        The NLL of an average ranking after each round, of the final fit and of the search.
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `BilinPL`.
+    """
+
+    _uses = frozenset({"contexts", "items", "labels", "dyads"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "max_iter": [COUNT],
+        "learning_rate": [_SHARE],
+        "max_leaf_nodes": [Interval(Integral, 2, 131072, closed="both")],
+        "min_samples_leaf": [COUNT],
+        "max_features": [_SHARE],
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "early_stopping": ["boolean"],
+        "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
+        "n_iter_no_change": [COUNT],
+        "ties": TIES,
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+
+    def __init__(
+        self,
+        *,
+        max_iter: int = 1000,
+        learning_rate: float = 0.05,
+        max_leaf_nodes: int = 31,
+        min_samples_leaf: int = 10,
+        max_features: float = 0.5,
+        alpha: float = 1.0,
+        early_stopping: bool = True,
+        validation_fraction: float = 0.2,
+        n_iter_no_change: int = 20,
+        ties: str = "efron",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.alpha = alpha
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.ties = ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        rng = check_random_state(self.random_state)
+        batch = batch.take(np.flatnonzero(effective_weights(batch.arrays)))
+        arrays, n_outputs = batch.arrays, 1
+        check_labels(arrays, schema)
+        if arrays.weights is not None:  # LightGBM's limits and its float32 suit weights near 1
+            arrays = replace(arrays, weights=arrays.weights / arrays.weights.mean())
+            batch = replace(batch, arrays=arrays)
+        codes: Floats = np.empty(0)
+        plain = schema.n_contexts and not arrays.varying and not schema.n_dyad_features
+        if schema.uses_labels and plain and schema.n_items <= _MOST_OUTPUTS:
+            n_outputs = schema.n_items
+        else:
+            require_memory(
+                arrays.n_entries * (16.0 * _width(schema) + 64),
+                f"a row for each of {arrays.n_entries:,} dyads",
+                "fit on a sample, or use PLNet",
+            )
+            codes = 0.5 - mean_positions(arrays) if schema.uses_labels else codes
+
+        def part(own: Batch) -> _Part:
+            chunk = own.arrays.chunk()
+            if n_outputs == 1:
+                return _Part(chunk, _rows(own, codes), np.arange(chunk.n_entries))
+            rows, labels = chunk.cells()
+            return _Part(chunk, own.context_rows(schema.model), rows * n_outputs + labels)
+
+        seed, rounds, searched = rng.randint(2**31 - 1), self.max_iter, []
+        share = self.validation_fraction * self.early_stopping
+        if len(held := hold_out(arrays, share, schema.uses_labels, rng)):
+            rest = batch.take(np.setdiff1d(np.arange(len(arrays)), held))
+            for _, loss in self._boost(part(rest), part(batch.take(held)), n_outputs, seed, rounds):
+                searched.append(loss)
+                if len(searched) - np.argmin(searched) > self.n_iter_no_change:
+                    break
+            rounds = int(np.argmin(searched)) + 1
+        boosters, losses = zip(
+            *self._boost(part(batch), None, n_outputs, seed, rounds), strict=True
+        )
+        trees, values = _parsed(boosters[-1].model_to_string(), n_outputs)
+        if not len(trees.features):
+            warn(
+                "no tree could split the data, so the features have no effect; lower "
+                f"min_samples_leaf (now {self.min_samples_leaf}), or use BilinPL",
+                IdentifiabilityWarning,
+            )
+        self._trees, self._values = trees, values
+        self._codes, self._n_outputs = codes, n_outputs
+        self.n_iter_ = len(self._trees.roots) // n_outputs
+        self.loss_curve_, self.validation_loss_curve_ = list(losses), searched
+
+    def _boost(
+        self, train: _Part, held: _Part | None, n_outputs: int, seed: int, rounds: int
+    ) -> Iterator[tuple[Any, float]]:
+        """Yield the booster after each round, with its loss on `held` or else on `train`."""
+        lightgbm = import_extra("lightgbm", "boost", "BoostedPL")
+        settings = {
+            "objective": "none",
+            "num_class": n_outputs,
+            "learning_rate": self.learning_rate,
+            "num_leaves": self.max_leaf_nodes,
+            "min_data_in_leaf": self.min_samples_leaf,
+            "feature_fraction_bynode": self.max_features,
+            "lambda_l2": self.alpha,
+            "max_delta_step": 3.0,  # a Newton step is too long where the likelihood is flat
+            "min_data_in_bin": 1,
+            "feature_pre_filter": False,
+            "use_missing": False,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": self._n_threads if train.table.size > 100_000 else 1,
+            "seed": seed,
+            "verbosity": -1,
+        }
+        dataset = lightgbm.Dataset(train.table, params=settings).construct()
+        booster, watched = lightgbm.Booster(settings, dataset), held or train
+        if held is not None:
+            booster.add_valid(dataset.create_valid(held.table, params=settings), "held")
+        likelihood, n_threads = self._likelihood, self._n_threads
+
+        def derivatives(scores: Floats, _: Any) -> Any:
+            terms = np.zeros((2, scores.size), np.float32)
+            utilities = scores.ravel()[train.cells]
+            terms[:, train.cells] = likelihood.newton_terms(train.arrays, utilities, n_threads)
+            return terms.reshape(2, *scores.shape)
+
+        def mean_loss(scores: Floats, _: Any = None) -> tuple[str, float, bool]:
+            nll = likelihood.loss(watched.arrays, scores.ravel()[watched.cells], n_threads)[0]
+            return "loss", nll / weight, False
+
+        weight = total_weight(watched.arrays)
+        chance = mean_loss(np.zeros(len(watched.table) * n_outputs))[1]
+        if not any(dataset.feature_num_bin(j) > 1 for j in range(train.table.shape[1])):
+            yield booster, chance
+            return
+        idle = 0
+        with Progress(type(self).__name__, self.verbose, unit="rounds") as progress:
+            for done in range(1, rounds + 1):
+                # A round finds no split if it draws only context features, which have no effect
+                # by themselves; the next one draws again.
+                idle = idle + 1 if booster.update(fobj=derivatives) else 0
+                loss = (booster.eval_valid if held else booster.eval_train)(mean_loss)[-1][2]
+                if has_blown_up(loss, chance, len(watched.arrays)):
+                    raise diverged(done, self.learning_rate, "lower it, or raise alpha")
+                progress.step(loss=loss)
+                yield booster, loss
+                if idle > _MOST_IDLE:
+                    return
+
+    def _sums(self, table: Floats) -> Floats:
+        """Return the (rows, outputs) sums of the trees."""
+        result = np.empty((len(table), self._n_outputs))
+        for rows in slices(len(table), 1 + _CELLS // len(self._trees.roots)):
+            values = self._values[self._trees.leaves(table[rows], self._n_threads)]
+            result[rows] = values.reshape(len(values), -1, self._n_outputs).sum(axis=1)
+        return result
+
+    def _entries(self, batch: Batch) -> Floats:
+        if self._n_outputs > 1:
+            return super()._entries(batch)
+        spans = batch.arrays.spans(1 + _CELLS // _width(self._schema))
+        tables = (_rows(batch.between(*span), self._codes) for span in spans)
+        return np.concatenate([self._sums(table)[:, 0] for table in tables])
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        if self._n_outputs == 1:
+            return self._matrix_from_entries(contexts, items)
+        sums = self._sums(contexts)
+        return by_label(sums - sums.mean(axis=1, keepdims=True), items).astype(contexts.dtype)
+
+    def _is_sound(self) -> bool:
+        schema = self._schema
+        width = _width(schema) if self._n_outputs == 1 else schema.n_contexts
+        return (
+            super()._is_sound()
+            and self._trees.is_sound(width)
+            and self._values.shape == (self._trees.n_leaves,)
+        )
+
+
+def _width(schema: Schema) -> int:
+    items = 2 * schema.uses_labels if schema.items is None else schema.items.values.shape[1]
+    return schema.n_contexts + schema.n_dyad_features + items
+
+
+def _rows(batch: Batch, codes: Floats) -> Floats:
+    """Return [x, z, y] for each entry; if labels have codes, y is the code and the label."""
+    chunk = batch.arrays.chunk()
+    parts = [batch.contexts[chunk.entry_contexts()]]
+    parts += [] if chunk.features is None else [chunk.features]
+    if batch.table is not None:
+        parts.append(batch.table[chunk.items])
+    elif len(codes):
+        labels = batch.items[chunk.items].astype(int)
+        parts += [by_label(codes[None], labels).T, labels[:, None]]
+    return np.hstack(parts, dtype=np.float64)
+
+
+def _parsed(text: str, n_outputs: int) -> tuple[Trees, Floats]:
+    """Return the trees of LightGBM's text format, and their leaves' values."""
+    trees, values = [], []
+    for block in text.partition("end of trees")[0].split("\nTree=")[1:]:
+        fields = dict(line.split("=") for line in block.splitlines()[1:] if "=" in line)
+        features, thresholds, left, right, own = (
+            np.array(fields.get(name, "").split(), float)
+            for name in ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
+        )
+        trees.append(Trees.single(features, thresholds, np.column_stack([left, right])))
+        values.append(own)
+    if not trees:
+        stump = Trees.single(*np.empty((3, 0), np.int32))
+        return Trees.joined([stump] * n_outputs), np.zeros(n_outputs)
+    return Trees.joined(trees), np.concatenate(values)

@@ -1,0 +1,245 @@
+"""Instance-based Plackett-Luce label ranking, with neighbourhoods from a forest."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn.utils import check_random_state, gen_batches
+
+from dyad._utils.memory import require_memory
+from dyad._utils.parameters import COUNT, N_JOBS, VERBOSE, Interval, RealNotInt, StrOptions
+from dyad._utils.progress import Progress
+from dyad._utils.typing import Floats, Ints
+from dyad.likelihood import TIES
+from dyad.models.base import PLRanker, check_labels
+from dyad.rankings.algebra import effective_weights, mean_positions, mid_ranks
+from dyad.rankings.batch import Batch
+from dyad.rankings.moments import Moments
+from dyad.rankings.pairs import as_pairs
+from dyad.rankings.schema import Schema, by_label
+from dyadcore.arrays import RankingArrays, offsets_from
+from dyadcore.drivers import fit_neighbourhoods
+from dyadcore.parallel import interruptible, slices
+from dyadcore.trees import Trees
+
+_LEAF_SIZES = (1, 2, 4, 8, 16, 32, 64)
+_TRIAL_TREES, _MOST_TRIAL_ROWS = 24, 4000
+_GROWING_WORK = 2e7  # cells split in one batch of trees
+_QUERIES = 1024
+
+
+class ForestPL(PLRanker, wire_name="ForestPL"):
+    """A basic Plackett-Luce model, fitted to the rankings that share leaves with each context.
+
+    Trees are grown to predict the labels' positions. In each tree, the training rankings in a
+    context's leaf share one vote. Items are plain labels. The rankings may be incomplete, top-k
+    or tied.
+
+    Parameters
+    ----------
+    n_estimators : int
+    splitter : {"random", "best"}
+        Extremely randomised trees, or a random forest: the best splits of bootstrap samples.
+    min_samples_leaf : int or "auto"
+        "auto" takes the best of 1, 2, 4, ..., 64 by the out-of-bag error of small forests.
+    max_features : int, float or "sqrt"
+        The features that compete for a split, as in scikit-learn.
+    pairwise : bool
+        Whether the local fit takes each ordered pair as a ranking of its own. That estimates the
+        same worths, but counts all positions alike, so it gives a better tau where the neighbours
+        disagree more than the model allows. Its cost grows with the square of a ranking's length.
+    prior : float
+        As in `IBPL`, beside a neighbourhood that weighs as much as one ranking.
+    ties : {"efron", "breslow"}
+    random_state : int, RandomState or None
+    n_jobs : int, optional
+        Threads; by default, all cores. The result does not depend on it.
+    verbose : bool or "auto"
+
+    Attributes
+    ----------
+    min_samples_leaf_ : int
+    feature_importances_ : (r,) array
+        Each feature's share of the trees' gain.
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `BilinPL`.
+    """
+
+    _uses = frozenset({"contexts", "labels"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_estimators": [COUNT],
+        "splitter": [StrOptions({"random", "best"})],
+        "min_samples_leaf": [COUNT, StrOptions({"auto"})],
+        "max_features": [
+            COUNT,
+            Interval(RealNotInt, 0, 1, closed="right"),
+            StrOptions({"sqrt"}),
+        ],
+        "pairwise": ["boolean"],
+        "prior": [Interval(Real, 0, None, closed="neither")],
+        "ties": TIES,
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+        "verbose": VERBOSE,
+    }
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 200,
+        splitter: str = "random",
+        min_samples_leaf: int | str = "auto",
+        max_features: float | str = 1.0,
+        pairwise: bool = False,
+        prior: float = 0.01,
+        ties: str = "efron",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.splitter = splitter
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.pairwise = pairwise
+        self.prior = prior
+        self.ties = ties
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        rows, rng = (
+            np.flatnonzero(effective_weights(batch.arrays)),
+            check_random_state(self.random_state),
+        )
+        contexts = batch.context_rows(schema.model)[rows]
+        require_memory(
+            len(rows) * (32.0 * schema.n_items + 64.0 * self.n_estimators),
+            f"a forest over {len(rows):,} rankings of {schema.n_items:,} labels",
+            "use fewer trees, or BoostedPL or PLNet",
+        )
+        arrays = replace(batch.arrays, context=None).take(rows).chunk()
+        check_labels(arrays, schema)
+        weights = effective_weights(arrays) / effective_weights(arrays).mean()
+        moments = Moments.of(contexts, weights, self._n_threads)
+        points, targets = _rounded(moments, contexts), _positions(arrays)
+        size = self.min_samples_leaf
+        if isinstance(size, str):
+            size = self._choose_leaf_size(points, targets, weights, rng)
+
+        parts, gains = [], np.zeros(points.shape[1])
+        step = max(self._n_threads, int(_GROWING_WORK / (points.size * schema.n_items)))
+        forest = self._forest(size, random_state=rng.randint(2**31 - 1), warm_start=True)
+        with Progress(schema.model, self.verbose, unit="trees", total=self.n_estimators) as bar:
+            for batch in gen_batches(self.n_estimators, step):
+                interruptible(
+                    forest.set_params(n_estimators=batch.stop).fit, points, targets, weights
+                )
+                for tree in forest.estimators_[batch]:
+                    parts.append(_flattened(tree.tree_))
+                    gains += tree.feature_importances_
+                    del tree.tree_  # it holds every label's mean at every node
+                bar.step(batch.stop - batch.start)
+
+        trees = Trees.joined(parts)
+        leaves = trees.leaves(points, self._n_threads).ravel()
+        self._members = (np.argsort(leaves, kind="stable") // self.n_estimators).astype(np.int32)
+        self._starts = offsets_from(np.bincount(leaves, minlength=trees.n_leaves))
+        self._trees, self._moments, self._lists = trees, moments, replace(arrays, weights=weights)
+        self.min_samples_leaf_, self.feature_importances_ = size, gains / (gains.sum() or 1)
+
+    def _forest(self, leaf_size: int, **options: Any) -> Any:
+        return (ExtraTreesRegressor if self.splitter == "random" else RandomForestRegressor)(
+            min_samples_leaf=leaf_size,
+            max_features=self.max_features,
+            n_jobs=self._n_threads,
+            **options,
+        )
+
+    def _choose_leaf_size(
+        self, points: Floats, targets: Floats, weights: Floats, rng: np.random.RandomState
+    ) -> int:
+        """Return the size at which an endless forest would have the least squared error."""
+        rows, seed = rng.permutation(len(points))[:_MOST_TRIAL_ROWS], rng.randint(2**31 - 1)
+        points, targets, weights = points[rows], targets[rows], weights[rows]
+        best, least = 1, np.inf
+        for size in _LEAF_SIZES:
+            forest = self._forest(size, n_estimators=_TRIAL_TREES, bootstrap=True)
+            interruptible(forest.set_params(random_state=seed).fit, points, targets)
+            count, squares, total = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros_like(targets)
+            for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
+                out = np.bincount(drawn, minlength=len(rows)) == 0
+                errors = (tree.predict(points, check_input=False) - targets) * out[:, None]
+                count, squares, total = count + out, squares + (errors**2).sum(1), total + errors
+            # Products of two different trees' errors leave out the noise of a small forest.
+            pairs = np.maximum(count * (count - 1), 1)
+            if not (error := weights @ (((total**2).sum(1) - squares) / pairs)) < least:
+                break
+            best, least = size, error
+        return best
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        utilities = np.empty((len(contexts), len(items)), contexts.dtype)
+        for rows in slices(len(contexts), _QUERIES):
+            arrays, near = self._lists, self._neighbourhoods(contexts[rows])
+            if self.pairwise:
+                arrays, near = as_pairs(arrays, near)
+            local = fit_neighbourhoods(
+                arrays,
+                near.indptr,
+                near.indices,
+                near.data,
+                self.prior,
+                self._likelihood.require_kernel(type(self).__name__),
+                self._n_threads,
+            )
+            utilities[rows] = by_label(local, items)
+        return utilities
+
+    def _neighbourhoods(self, contexts: Floats) -> sparse.csr_array:
+        """Return each context's weights on the training rankings; they sum to 1."""
+        leaves = self._trees.leaves(_rounded(self._moments, contexts), self._n_threads)
+        found = RankingArrays(self._starts, self._members, len(self._lists)).take(leaves.ravel())
+        weights = effective_weights(self._lists)[found.items]
+        weights /= found.spread(found.reduce(np.add, weights)) * leaves.shape[1]
+        near = sparse.csr_array(
+            (weights, found.items, found.offsets[:: leaves.shape[1]].copy()),
+            shape=(len(leaves), len(self._lists)),
+        )
+        near.sum_duplicates()
+        return near
+
+    def _is_sound(self) -> bool:
+        n = len(self._lists)
+        return (
+            super()._is_sound()
+            and self._lists.is_chunk_of(self._schema.n_items)
+            and self._moments.mean.shape == (self._schema.n_contexts,)
+            and self._trees.is_sound(self._schema.n_contexts)
+            and len(self._starts) == self._trees.n_leaves + 1
+            and RankingArrays(self._starts, self._members, n).is_sound()
+        )
+
+
+def _rounded(moments: Moments, contexts: Floats) -> Floats:
+    """Return float32, as the trees need it; standardising first keeps timestamps apart."""
+    return moments.standardise(contexts).clip(-1e30, 1e30).astype(np.float32)
+
+
+def _positions(arrays: RankingArrays) -> Floats:
+    """Return how far each label's relative position is from its usual one; 0 if it is missing."""
+    shares = mid_ranks(arrays) / arrays.spread(arrays.lengths + 1)
+    targets = np.zeros((len(arrays), arrays.n_items))
+    targets[arrays.cells()] = shares - mean_positions(arrays)[arrays.items]
+    return targets
+
+
+def _flattened(tree: Any) -> Trees:
+    splits = tree.children_left >= 0
+    numbers: Ints = np.where(splits, np.cumsum(splits) - 1, -np.cumsum(~splits))
+    children = np.column_stack([tree.children_left, tree.children_right])[splits]
+    return Trees.single(tree.feature[splits], tree.threshold[splits], numbers[children])

@@ -1,3 +1,0 @@
-"""Objectives, the preconditioner and the solvers. Nothing here is public."""
-
-__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""The files that the package writes; docs/files.md gives the formats."""

@@ -1,0 +1,241 @@
+"""Drawing an unfolding."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from matplotlib.patches import Circle
+from sklearn.utils.validation import check_is_fitted
+
+from dyad._utils.typing import Floats
+from dyad.distribution import rank_marginals
+from dyad.plot.labels import overlapping, place_labels, settle
+from dyad.plot.style import COLOURS, MARKERS, new_axes
+from dyad.rankings.tables import find_rows, read_table
+
+_MOST_CATEGORIES = 16
+
+
+def unfolding(
+    fitted: Any,
+    ax: Any = None,
+    *,
+    test: Any = None,
+    new_points: Any = None,
+    context_color: Any = None,
+    item_color: Any = None,
+    focus: Any = None,
+    n_circles: int = 3,
+    n_ranks: int = 0,
+    max_labels: int = 30,
+) -> Any:
+    """Draw a map: contexts as triangles, and items as named dots (Figs. 5, 6 and 8).
+
+    Parameters
+    ----------
+    fitted : DyadicUnfolding
+        Its first two dimensions are drawn.
+    ax : Axes, optional
+    test : (n,) mask, optional
+        The mapped contexts to draw as test contexts, upside down.
+    new_points : (m, n_components) array, optional
+        Further test contexts, as `transform` placed them.
+    context_color, item_color : one value for each context or item, optional
+        Numbers get a colour bar, and anything else a legend. A Series is joined by its index.
+    focus : a context's name, optional
+        Marks it, and draws isopreference circles around it, through its best items.
+    n_circles : int
+    n_ranks : int
+        With `focus`, how many of each item's most probable ranks to write, as rank: probability.
+    max_labels : int
+        The best items are named first. A name for which there is no room is left out.
+    """
+    check_is_fitted(fitted)
+    ax = new_axes(ax, 8, 6)
+    contexts, items = _plane(fitted.context_embedding_), _plane(fitted.item_embedding_)
+    if isinstance(test, pd.Series):
+        test = _joined(test, fitted.context_names_, "test")
+    held = np.zeros(len(contexts), bool) if test is None else np.asarray(test)
+    if held.dtype != bool or held.shape != (len(contexts),):
+        raise ValueError(f"test must be a mask of {len(contexts)} booleans, one for each context")
+    colours = _joined(context_color, fitted.context_names_, "context_color")
+    _draw_contexts(ax, contexts, held, colours, new_points)
+
+    style = {
+        "s": np.clip(4000 / len(items), 8, 60),
+        "edgecolors": "black",
+        "linewidths": 0.6,
+        "zorder": 4,
+    }
+    if (colours := _joined(item_color, fitted.item_names_, "item_color")) is None:
+        ax.scatter(*items.T, color=COLOURS[1], label="item", **style)
+    else:
+        _coloured(ax, items, colours, np.full(len(items), ""), "plasma", style)
+
+    utilities, keep_clear = fitted.utilities_.mean(axis=0), items
+    texts = [str(name) for name in fitted.item_names_]
+    if focus is not None:
+        row = find_rows(pd.Index(fitted.context_names_), [focus], "the mapped contexts")[0]
+        utilities, keep_clear = fitted.utilities_[row], np.vstack([items, contexts[row]])
+        ax.scatter(
+            *contexts[row],
+            s=170,
+            marker="*",
+            color="black",
+            edgecolors="white",
+            linewidths=0.6,
+            zorder=5,
+            label=f"context {focus}",
+        )
+        radii = np.linalg.norm(items - contexts[row], axis=1)[np.argsort(-utilities)[:n_circles]]
+        for radius in radii:
+            ax.add_artist(
+                Circle(
+                    contexts[row],
+                    radius,
+                    fill=False,
+                    color="0.25",
+                    linestyle=":",
+                    linewidth=0.9,
+                    zorder=3,
+                )
+            )
+        if n_ranks:
+            texts = [
+                f"{text}\n{_likely_ranks(row, n_ranks)}"
+                for text, row in zip(texts, rank_marginals(utilities), strict=True)
+            ]
+
+    _frame(ax)
+    legend = ax.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), ncols=5, frameon=False, fontsize=9
+    )
+    for handle in legend.legend_handles:
+        handle.set(sizes=[55], alpha=1)
+    named = np.argsort(-utilities, kind="stable")[:max_labels]
+    place_labels(ax, items[named], [texts[item] for item in named], keep_clear)
+    return ax
+
+
+def thumbnails(
+    points: Any, images: Any, ax: Any = None, *, size: float = 22, cmap: Any = "gray_r"
+) -> Any:
+    """Draw images at their points (Fig. 10); one that would cover an earlier one is only a dot.
+
+    `points` is an embedding, such as `item_embedding_`. `images` are arrays as `imshow` takes
+    them, one for each point, and `size` is their longer side, in points.
+    """
+    points = _plane(read_table(points, "points").values)
+    if len(images) != len(points):
+        raise ValueError(f"there are {len(images)} images for {len(points)} points")
+    ax = new_axes(ax, 8, 7)
+    ax.scatter(*points.T, s=4, color="0.6", linewidths=0)
+    _frame(ax)
+    settle(ax)
+    half, taken = (size / 2 + 1.5) * ax.figure.dpi / 72, np.empty((0, 4))
+    for i, centre in enumerate(ax.transData.transform(points)):
+        if not overlapping(box := np.concatenate([centre - half, centre + half]), taken):
+            image = np.asarray(images[i])
+            picture = OffsetImage(image, zoom=size / max(image.shape[:2]), cmap=cmap)
+            artist = AnnotationBbox(
+                picture, tuple(points[i]), pad=0.05, bboxprops={"linewidth": 0.4}
+            )
+            ax.add_artist(artist).set_in_layout(False)
+            taken = np.vstack([taken, box])
+    return ax
+
+
+def _plane(points: Floats) -> Floats:
+    return np.pad(points[:, :2], [(0, 0), (0, max(0, 2 - points.shape[1]))])
+
+
+def _frame(ax: Any) -> None:
+    """Give both axes one scale and no ticks: only distances mean anything."""
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set(xticks=[], yticks=[])
+    ax.margins(0.08)
+    for spine in ax.spines.values():
+        spine.set_color("0.8")
+
+
+def _joined(values: Any, names: Any, what: str) -> Any:
+    if values is None:
+        return None
+    if isinstance(values, pd.Series) and pd.Index(names).isin(values.index).all():
+        return values.iloc[find_rows(values.index, names, what)]
+    if np.shape(values) != (len(names),):
+        raise ValueError(f"{what} has shape {np.shape(values)}, but needs ({len(names)},)")
+    return pd.Series(values)
+
+
+def _draw_contexts(ax: Any, points: Floats, held: Any, colours: Any, new_points: Any) -> None:
+    # The more there are, the smaller and fainter, so that density shows instead of a blot.
+    n = len(points)
+    style = {"s": np.clip(900 / np.sqrt(n), 3, 40), "alpha": np.clip(30 / np.sqrt(n), 0.1, 0.85)}
+    style |= {"linewidths": 0, "rasterized": n > 2000, "zorder": 2}
+    tests = (
+        np.empty((0, 2))
+        if new_points is None
+        else _plane(read_table(new_points, "new_points").values)
+    )
+    name = "training context" if held.any() or len(tests) else "context"
+    if colours is None:
+        ax.scatter(*points[~held].T, marker="^", color="0.55", label=name, **style)
+        tests, test_colour = np.vstack([points[held], tests]), COLOURS[2]
+    else:
+        _coloured(
+            ax,
+            points,
+            colours,
+            np.where(held, "v", "^"),
+            "viridis",
+            {**style, "alpha": max(style["alpha"], 0.5)},
+        )
+        ax.scatter([], [], marker="^", color="0.55", label=name)
+        test_colour = "0.55"
+    if held.any() or len(tests):
+        ax.scatter(*tests.T, marker="v", color=test_colour, label="test context", **style)
+
+
+def _coloured(
+    ax: Any, points: Floats, values: Any, markers: Any, cmap: str, style: dict[str, Any]
+) -> None:
+    """Scatter by value; a point without a marker of its own gets its category's."""
+    if values.dtype.kind in "iuf":
+        numbers = values.to_numpy(float, na_value=np.nan)
+        limits = {"vmin": np.nanmin(numbers), "vmax": np.nanmax(numbers), "plotnonfinite": True}
+        limits["cmap"] = colormaps[cmap].with_extremes(bad="0.7")
+        for marker in np.unique(markers):
+            own = markers == marker
+            drawn = ax.scatter(
+                *points[own].T, c=numbers[own], marker=marker or "o", **limits, **style
+            )
+        ax.figure.colorbar(drawn, ax=ax, shrink=0.6, pad=0.02, label=values.name).solids.set_alpha(
+            1
+        )
+        return
+    codes, categories = pd.factorize(values, sort=True, use_na_sentinel=False)
+    if len(categories) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"{len(categories)} categories are too many to tell apart by colour; "
+            f"the limit is {_MOST_CATEGORIES}"
+        )
+    for i, category in enumerate(categories):
+        label = str(category)
+        for marker in np.unique(markers[codes == i]):
+            own = (codes == i) & (markers == marker)
+            look = {
+                "color": COLOURS[i % len(COLOURS)],
+                "marker": marker or MARKERS[i % len(MARKERS)],
+            }
+            if marker and i >= len(COLOURS):
+                look |= {"facecolors": "none", "linewidths": 0.8}
+            ax.scatter(*points[own].T, label=label, **{**style, **look})
+            label = "_"
+
+
+def _likely_ranks(probabilities: Floats, count: int) -> str:
+    best = [k for k in np.argsort(-probabilities)[:count] if probabilities[k] >= 0.005]
+    return "\n".join(f"{k + 1}: {probabilities[k]:.2f}" for k in best)

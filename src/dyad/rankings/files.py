@@ -1,0 +1,157 @@
+"""Rankings on disk: one file, or a folder of shards that share one file of items."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dyad._utils.typing import PathLike
+from dyad.persistence import archive
+from dyad.persistence.atomic import new_folder
+from dyad.persistence.registry import record
+from dyad.rankings.data import Data, refuse_repeats
+from dyad.rankings.tables import Table, own_names, read_features
+from dyadcore.arrays import RankingArrays
+
+_ITEMS_FILE = "items.dyad"
+
+
+@record("Items")
+@dataclass(frozen=True, eq=False)
+class Items:
+    """The items that shards share, and a digest by which the shards know them."""
+
+    table: Table | None
+    names: pd.Index | None
+    digest: str
+    n_shards: int
+
+
+# The shards that are open, so that the next one can share their items.
+_items_of: WeakKeyDictionary[RankingArrays, tuple[Path, bool, Items]] = WeakKeyDictionary()
+_table_digests: WeakKeyDictionary[Table, bytes] = WeakKeyDictionary()
+
+
+def save(data: Data, path: PathLike, digest: str | None = None) -> None:
+    """Write rankings; with the digest of their items, as a shard that lacks them."""
+    archive.write(path, "rankings", {"data": data, "items": digest})
+
+
+def save_shards(parts: Iterable[Data], folder: PathLike) -> list[Path]:
+    """Write rankings of the same items as a new folder, and return the shards' paths."""
+    with new_folder(folder) as scratch:
+        return [Path(folder, name) for name in write_shards(parts, scratch)]
+
+
+def write_shards(parts: Iterable[Data], folder: Path) -> list[str]:
+    """Write the shards and then their items into a folder, and return the shards' names."""
+    names: list[str] = []
+    for part in parts:
+        names.append(_shard_name(len(names)))
+        bare = replace(part.with_used_contexts(), items=None, item_names=None)
+        save(bare, folder / names[-1], digest := items_digest(part))
+    items = Items(part.items, part.item_names, digest, len(names))
+    archive.write(folder / _ITEMS_FILE, "items", items)
+    return names
+
+
+def _shard_name(number: int) -> str:
+    return f"shard-{number:06d}.dyad"
+
+
+def items_digest(data: Data) -> str:
+    """Return a digest of the items' number, names and features."""
+    if data.anonymous:
+        return ""
+    names = None if data.item_names is None else own_names(data.item_names)
+    # A file keeps a time's offset, but not the name of its zone.
+    listed = names is None or [str(own) if isinstance(own, datetime) else own for own in names]
+    digest = hashlib.sha256(repr((data.arrays.n_items, listed)).encode())
+    if (table := data.items) is not None:
+        if table not in _table_digests:
+            own: Any = table.values
+            arrays = [own.data, own.indices, own.indptr] if sparse.issparse(own) else [own]
+            flat = (np.ascontiguousarray(array).reshape(-1).data for array in arrays)
+            _table_digests[table] = b"".join(hashlib.sha256(part).digest() for part in flat)
+        columns = None if table.columns is None else table.columns.tolist()
+        digest.update(_table_digests[table] + repr(columns).encode())
+    return digest.hexdigest()
+
+
+def is_shard_folder(path: PathLike) -> bool:
+    """Return whether `save_shards` made this folder."""
+    return Path(path, _ITEMS_FILE).exists()
+
+
+def shard_paths(folder: PathLike) -> list[Path]:
+    """Return the shards in a folder, in order, if none is lost."""
+    if not is_shard_folder(folder):
+        raise ValueError(f"{folder} is no folder of shards: it lacks {_ITEMS_FILE}")
+    items = archive.read(file := Path(folder, _ITEMS_FILE), "items", mapped=True)
+    with archive.reporting_damage(file):
+        numbers = range(items.n_shards)
+    paths = []
+    for number in numbers:
+        paths.append(Path(folder, _shard_name(number)))
+        if not paths[-1].exists():
+            raise ValueError(
+                f"{folder} should hold {len(numbers)} shards, but lacks {paths[-1].name}"
+            )
+    return paths
+
+
+def load(path: PathLike, *, mapped: bool) -> Data:
+    """Read and check a file of rankings."""
+    if Path(path).is_dir():
+        raise ValueError(f"{path} is a folder; load one of its shards, or pass the folder to fit")
+    stored = archive.read(path, "rankings", mapped=mapped)
+    with archive.reporting_damage(path):
+        data, digest = stored["data"], stored["items"]
+    if digest is not None:
+        data = _with_shared_items(data, Path(path), digest, mapped)
+    with archive.reporting_damage(path):
+        return _checked(data)
+
+
+def _with_shared_items(data: Data, shard: Path, digest: str, mapped: bool) -> Data:
+    path = shard.absolute().with_name(_ITEMS_FILE)
+    known = (own for *key, own in list(_items_of.values()) if key == [path, mapped])
+    if (items := next((own for own in known if own.digest == digest), None)) is None:
+        if not path.exists():
+            raise ValueError(f"{shard} is a shard, and needs its file {_ITEMS_FILE} beside it")
+        items = archive.read(path, "items", mapped=mapped)
+        if getattr(items, "digest", None) != digest:
+            raise ValueError(f"{shard} was saved with other items than those in {path}")
+    with archive.reporting_damage(shard):
+        _items_of[data.arrays] = path, mapped, items
+        return replace(data, items=items.table, item_names=items.names)
+
+
+def _checked(data: Data) -> Data:
+    arrays = data.arrays
+    if not arrays.is_sound(None if data.contexts is None else len(data.contexts)):
+        raise ValueError("its indices do not fit together")
+    n_contexts = None if data.context_names is None else len(data.context_names)
+    sized = [
+        (data.items, arrays.n_items),
+        (data.item_names, arrays.n_items),
+        (data.names, len(arrays)),
+    ]
+    if any(own is not None and len(own) != size for own, size in sized) or (
+        arrays.context is not None and n_contexts is not None and not arrays.is_sound(n_contexts)
+    ):
+        raise ValueError("its tables and names do not fit its rankings")
+    sides = {"contexts": data.contexts, "items": data.items, "dyad features": data.dyad_table}
+    for (what, table), encoding in zip(sides.items(), vars(data.encodings).values(), strict=True):
+        if table is not None:
+            if not table.is_sound() or (encoding and not encoding.names.equals(table.columns)):
+                raise ValueError(f"its {what} do not fit their names")
+            read_features(table, what)
+    return data if arrays.varying else refuse_repeats(data)

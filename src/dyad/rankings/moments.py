@@ -1,0 +1,148 @@
+"""The means and variances of features, by which models standardise them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from dyad._utils.typing import Floats
+from dyad.persistence.registry import record
+from dyad.rankings.algebra import effective_weights, item_weights
+from dyadcore.arrays import RankingArrays
+from dyadcore.parallel import ordered_sum, slices
+
+BLOCK_CELLS = 1 << 17  # a float64 block of this size stays in the second-level cache
+_GREATEST_LEAP = 30.0
+
+
+def row_blocks(table: Floats) -> list[slice]:
+    """Cut a table into blocks of rows."""
+    return slices(max(1, len(table)), max(1, BLOCK_CELLS // max(1, table.shape[1])))
+
+
+@record("Moments")
+@dataclass(frozen=True)
+class Moments:
+    """The weighted mean and variance of each column; a constant one has variance exactly 0."""
+
+    weight: float
+    mean: Floats
+    variance: Floats
+
+    @classmethod
+    def of(cls, table: Floats, weights: Floats, n_threads: int) -> Moments:
+        """Measure the rows of a table."""
+        total = float(weights.sum())
+        if total == 0 or not table.size:
+            return cls(total, np.zeros(table.shape[1]), np.zeros(table.shape[1]))
+        origin, first, second = (_sparse_sums if issparse(table) else _sums)(
+            table, weights, n_threads
+        )
+        if not np.isfinite(second).all():
+            raise ValueError(
+                f"feature column {np.argmin(np.isfinite(second))} is so large that its square "
+                "overflows; rescale it"
+            )
+        mean, variance = origin + first / total, second / total - (first / total) ** 2
+        # A column that varies only in its last bits is a constant with rounding errors.
+        noise = (4 if table.dtype == np.float64 else 1) * np.finfo(table.dtype).eps * mean
+        return cls(total, mean, np.where(variance > noise**2, variance, 0))
+
+    def __add__(self, other: Moments) -> Moments:
+        if not self.weight or not other.weight:
+            return self if self.weight else other
+        total = self.weight + other.weight
+        share, gap = other.weight / total, other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance
+        # Parts whose constants differ in the last bits make no variation.
+        variance[variance <= (4 * np.finfo(np.float64).eps * self.mean) ** 2] = 0
+        return Moments(total, self.mean + share * gap, variance)
+
+    def gain(self, *, centred: bool) -> Floats:
+        """Return the factors that give each column unit size, or 0 if nothing is left of it."""
+        size = np.sqrt(self.variance if centred else self.variance + self.mean**2)
+        return np.divide(1, size, out=np.zeros_like(size), where=size > 0)
+
+    def standardise(self, table: Floats) -> Floats:
+        """Return a table's columns centred and of unit variance, in float64."""
+        return (table - self.mean) * self.gain(centred=True)
+
+    def is_far_from_zero(self, dtype: np.dtype[Any]) -> bool:
+        """Return whether a column's mean would swamp its variation in products."""
+        limit = 8 if dtype == np.float32 else 100
+        return bool(np.any((self.mean**2 > limit**2 * self.variance) & (self.variance > 0)))
+
+
+def _sums(table: Floats, weights: Floats, n_threads: int) -> list[Floats]:
+    """Return one row, and the weighted sums of all rows' gaps from it and of their squares."""
+    origin = table[np.argmax(weights)].astype(np.float64)
+
+    def part(rows: slice) -> list[Floats]:
+        block = table[rows] - origin
+        with np.errstate(over="ignore", invalid="ignore"):
+            return [weights[rows] @ block, weights[rows] @ np.square(block, out=block)]
+
+    return [origin, *ordered_sum(part, row_blocks(table), n_threads)]
+
+
+def _sparse_sums(table: Any, weights: Floats, n_threads: int) -> list[Floats]:
+    width, own = table.shape[1], np.repeat(weights, np.diff(table.indptr))
+    origin = table[[np.argmax(weights)]].toarray()[0].astype(np.float64)
+    gaps = table.data - origin[table.indices]
+    has_zeros = np.bincount(table.indices, own > 0, width) < np.count_nonzero(weights)
+    zeros = has_zeros * (weights.sum() - np.bincount(table.indices, own, width))
+    with np.errstate(over="ignore", invalid="ignore"):
+        first = np.bincount(table.indices, own * gaps, width) - zeros * origin
+        return [origin, first, np.bincount(table.indices, own * gaps**2, width) + zeros * origin**2]
+
+
+@record("FeatureMoments")
+@dataclass(frozen=True)
+class FeatureMoments:
+    """The moments of the three kinds of features, over the rankings that inform."""
+
+    contexts: Moments
+    items: Moments | None
+    dyads: Moments
+
+    @classmethod
+    def of(
+        cls, arrays: RankingArrays, contexts: Floats, items: Floats | None, n_threads: int
+    ) -> FeatureMoments:
+        """Measure contexts once for each time they are used, and items once for each entry."""
+        evidence = effective_weights(arrays)
+        by_context = arrays.spread(evidence) if arrays.varying else evidence
+        if arrays.context is not None:
+            by_context = np.bincount(arrays.context, by_context, contexts.shape[0])
+        features: Floats = np.empty((0, 0))
+        by_entry = np.empty(0)
+        if arrays.features is not None:
+            features, by_entry = arrays.features, arrays.spread(evidence)
+        return cls(
+            Moments.of(contexts, by_context, n_threads),
+            None if items is None else Moments.of(items, item_weights(arrays), n_threads),
+            Moments.of(features, by_entry, n_threads),
+        )
+
+    def has_widths(self, r: int, c: int | None, d: int) -> bool:
+        """Return whether moments from a file are of so many features; None is no item table."""
+        sides = self.contexts, self.items, self.dyads
+        shapes = [own and (own.mean.shape, own.variance.shape) for own in sides]
+        return shapes == [None if n is None else ((n,), (n,)) for n in (r, c, d)]
+
+    def __add__(self, other: FeatureMoments) -> FeatureMoments:
+        items = None if self.items is None or other.items is None else self.items + other.items
+        return FeatureMoments(self.contexts + other.contexts, items, self.dyads + other.dyads)
+
+
+def carry_over(old_gain: Floats, new_gain: Floats) -> tuple[Floats, Floats]:
+    """Return the factors that keep weights' effect under a new gain, and the old gain where so.
+
+    A column whose spread has leapt keeps its scaled weight instead: that was learnt from
+    variation which is now negligible, and its effect would be enormous.
+    """
+    kept = (old_gain > 0) & (new_gain * _GREATEST_LEAP > old_gain)
+    return np.divide(old_gain, new_gain, out=np.ones_like(old_gain), where=kept), old_gain * kept

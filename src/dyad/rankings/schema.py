@@ -1,0 +1,303 @@
+"""What an estimator's arguments mean, and how later data are matched to the training data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyad._utils.memory import dense
+from dyad._utils.messages import IdentifiabilityWarning, show_some, warn
+from dyad._utils.typing import Floats, Ints
+from dyad.persistence.registry import record
+from dyad.rankings import Rankings
+from dyad.rankings.batch import Batch
+from dyad.rankings.data import Data
+from dyad.rankings.encoding import NO_ENCODINGS, Encodings, read_encoded
+from dyad.rankings.tables import (
+    Table,
+    check_indices,
+    count_axes,
+    find_rows,
+    match_ids,
+    match_rows,
+    own_names,
+    read_ids,
+    read_table,
+)
+from dyad.rankings.targets import read_target
+
+
+def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | None = None) -> Data:
+    """Read the arguments of `fit` or `score`."""
+    encodings = NO_ENCODINGS if known is None else known.encodings
+    if isinstance(X, Rankings):
+        if y is not None:
+            raise ValueError("X already holds the rankings, so y must be left out")
+        return X._data.recoded(encodings).reweighted(sample_weight)
+    first = X[0] if isinstance(X, list | tuple) and X else None
+    if y is None and (isinstance(X, str | PathLike) or isinstance(first, Rankings | PathLike)):
+        raise ValueError(
+            "files and shards go only into the fit of a linear model or PLNet; here, pass one "
+            "Rankings, from dyad.read or Rankings.load"
+        )
+    if y is None:
+        raise ValueError(
+            f"{model} requires y to be passed, but the target y is None; pass features and "
+            "rankings as (X, y), or a Rankings alone"
+        )
+    data = read_target(y, None if known is None else known.labels())
+    if known is not None and not isinstance(y, Rankings) and data.item_names is None:
+        if data.arrays.n_items != known.n_items:
+            raise ValueError(
+                f"y has {data.arrays.n_items} columns, but {model} was fitted on "
+                f"{known.n_items} items"
+            )
+        data = replace(data, item_names=known.item_names)
+    if X is not None and count_axes(X := list(X) if isinstance(X, Iterator) else X) == 3:
+        data = with_cube(data, X)
+    elif X is not None:
+        table = read_encoded(X, encodings.contexts, "X")
+        data = data.with_own_contexts(table.take(match_rows(table.ids, data.names, "X")), "X")
+    return data.recoded(encodings).reweighted(sample_weight)
+
+
+def with_cube(data: Data, cube: Any) -> Data:
+    """Attach dyad features given as an array of shape (rankings, items, d)."""
+    cube, arrays = np.asarray(cube), data.arrays.chunk()
+    if cube.shape[:2] != (len(arrays), arrays.n_items):
+        raise ValueError(
+            f"X has shape {cube.shape}, but dyad features need ({len(arrays)}, {arrays.n_items}, d)"
+        )
+    cells = arrays.cells()
+    features = read_table(Table(cube[cells] * 1.0, index=pd.MultiIndex.from_arrays(cells)), "X")
+    return replace(data, arrays=replace(arrays, features=features.values), feature_names=None)
+
+
+@record("Schema")
+@dataclass(frozen=True)
+class Schema:
+    """What a model keeps of its training data's shape: widths, names and the item table."""
+
+    model: str
+    n_contexts: int
+    context_columns: pd.Index | None
+    n_items: int
+    item_names: pd.Index | None
+    items: Table | None
+    n_dyad_features: int
+    dyad_columns: pd.Index | None
+    uses_labels: bool
+    calibrated: bool
+    encodings: Encodings
+    keeps_sparse: bool
+
+    @classmethod
+    def of(cls, data: Data, model: str, uses: frozenset[str]) -> Schema:
+        """Describe the parts of the data that a model uses."""
+        contexts = data.contexts if "contexts" in uses else None
+        items = data.items if "items" in uses else None
+        features = data.arrays.features if "dyads" in uses else None
+        uses_labels = "labels" in uses and items is None and not data.anonymous
+        if data.anonymous and features is None:
+            remedy = "dyad_features=, or item=" if "dyads" in uses else "item="
+            raise ValueError(
+                f"{model} cannot tell these items apart; build the rankings with {remedy}"
+            )
+        return cls(
+            model,
+            0 if contexts is None else contexts.values.shape[1],
+            None if contexts is None else contexts.columns,
+            data.arrays.n_items,
+            data.item_names,
+            None
+            if items is None
+            else replace(
+                items, values=(items.values if "sparse" in uses else dense(items.values)).copy()
+            ),
+            0 if features is None else features.shape[1],
+            None if features is None else data.feature_names,
+            uses_labels,
+            data.calibrated,
+            Encodings(
+                None if contexts is None else data.encodings.contexts,
+                None if items is None else data.encodings.items,
+                None if features is None else data.encodings.dyads,
+            ),
+            "sparse" in uses,
+        )
+
+    def narrowed(self, model: str, uses: frozenset[str]) -> Schema:
+        """Return the schema of another model, which may use fewer kinds of features."""
+        own = replace(self, model=model, uses_labels=self.uses_labels and "labels" in uses)
+        if "contexts" not in uses:
+            own = replace(own, n_contexts=0, context_columns=None)
+        return own if "dyads" in uses else replace(own, n_dyad_features=0, dyad_columns=None)
+
+    @property
+    def item_columns(self) -> pd.Index | None:
+        """The names of the item features."""
+        return None if self.items is None else self.items.columns
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        """The numbers of context features, of item features or labels, and of dyad features."""
+        items = (
+            self.n_items * self.uses_labels if self.items is None else self.items.values.shape[1]
+        )
+        return self.n_contexts, items, self.n_dyad_features
+
+    def is_sound(self) -> bool:
+        """Return whether the names fit the widths; for a schema that comes from a file."""
+        sized = [
+            (self.context_columns, self.n_contexts),
+            (self.dyad_columns, self.n_dyad_features),
+            (self.item_names, self.n_items),
+            (self.items, self.n_items),
+        ]
+        columns = self.context_columns, self.item_columns, self.dyad_columns
+        encoded = zip(vars(self.encodings).values(), columns, strict=True)
+        return (
+            all(size >= 0 and (own is None or len(own) == size) for own, size in sized)
+            and all(
+                own is None or names is None or own.names.equals(names) for own, names in encoded
+            )
+            and (self.item_names is None or self.item_names.is_unique)
+            and (self.items is None or (self.items.is_sound() and not self.uses_labels))
+        )
+
+    def labels(self) -> pd.Index:
+        """Return the items' names, or their indices if they have none."""
+        return pd.RangeIndex(self.n_items) if self.item_names is None else self.item_names
+
+    def align(self, data: Data, *, warn_new: bool = True, items: Any = None) -> Batch:
+        """Return the data in the model's terms; `items` are their own, if those are at hand."""
+        arrays, features = data.arrays, None
+        if self.n_dyad_features:
+            if arrays.features is None:
+                raise ValueError(
+                    f"{self.model} was fitted on dyad features, so it needs them here too: pass "
+                    "Rankings that carry them, or an array of shape (contexts, items, features)"
+                )
+            table = Table(arrays.features, data.feature_names)
+            features = table.like(
+                self.dyad_columns, self.n_dyad_features, "dyad_features", self.model
+            )
+        if not self.n_contexts:
+            arrays = replace(arrays, context=None, varying=False)
+        arrays = replace(arrays, features=features, scores=None)
+        items = self.items_of(data, warn_new) if items is None else items
+        return Batch(arrays, self.contexts(data.contexts, len(data)), items)
+
+    def contexts(self, table: Table | None, n: int) -> Floats:
+        """Return context features in the training order; n empty rows if the model uses none."""
+        if not self.n_contexts:
+            return np.empty((n, 0), np.float64 if table is None else table.values.dtype)
+        if table is None:
+            raise ValueError(
+                f"{self.model} was fitted on {self.n_contexts} context features, but none are "
+                "given; pass X, or Rankings built with contexts="
+            )
+        values = table.like(self.context_columns, self.n_contexts, "X", self.model)
+        return values if self.keeps_sparse else dense(values, "X")
+
+    def items_of(self, data: Data, warn_new: bool = True) -> Floats | Ints:
+        """Return the features or labels of the data's items."""
+        if self.items is not None and data.items is not None:
+            return self._features(data.items)
+        if not self.uses_labels and self.items is None:
+            return np.arange(data.arrays.n_items)
+        names, n = data.item_names, data.arrays.n_items
+        numbered = pd.api.types.is_numeric_dtype(self.labels())
+        if names is not None and (numbered or own_names(names) is not None):
+            return self._by_name(names, warn_new)
+        # Positions are ambiguous beside numeric ids, and beside another number of names.
+        if own_names(self.labels()) is not None and (numbered or n != self.n_items):
+            raise ValueError(
+                f"{self.model} was fitted on {self.n_items} items with ids, but these rankings "
+                f"have {n} without; build them with item_names=model.item_names_"
+            )
+        return self._known(np.arange(n), pd.RangeIndex(n), warn_new)
+
+    def candidates(self, items: Any) -> Floats | Ints:
+        """Return the features or labels for an ``items=`` argument."""
+        if items is None:
+            return np.arange(self.n_items) if self.items is None else self.items.values
+        items = list(items) if isinstance(items, Iterator) else items
+        if count_axes(items) == 2:
+            if self.items is not None:
+                return self._features(read_encoded(items, self.encodings.items, "items"))
+            if isinstance(items, pd.DataFrame):
+                return self._by_name(items.index, True)
+            raise ValueError(
+                f"{self.model} was fitted without item features, so items= must list names or "
+                "indices; to rank new items by their features, fit a model on item features"
+            )
+        ids = read_ids(items) if count_axes(items) == 1 else None
+        if ids is None or pd.api.types.infer_dtype(ids) == "boolean":
+            raise ValueError("items must be a table of features, or a list of names or indices")
+        if ids.dtype.kind in "iuf" and self.item_names is None:
+            ids, _ = check_indices(ids, None, "item", lambda k: "items")
+        if ids.dtype.kind in "iuf" and not pd.api.types.is_numeric_dtype(self.labels()):
+            rows, _ = check_indices(ids, self.n_items, "item", lambda k: "items")
+            return self._known(rows, pd.Index(rows), True)
+        if self.item_names is None and ids.dtype.kind not in "iuf":
+            raise ValueError(f"{self.model} was fitted on items without names; pass indices")
+        return self._by_name(pd.Index(ids, tupleize_cols=False), True)
+
+    def _features(self, table: Table) -> Floats:
+        assert self.items is not None
+        values = table.like(self.items.columns, self.items.values.shape[1], "items", self.model)
+        return values if self.keeps_sparse else dense(values, "items")
+
+    def _by_name(self, names: pd.Index, warn_new: bool) -> Floats | Ints:
+        if self.item_names is None and not pd.api.types.is_numeric_dtype(names):
+            if len(names) != self.n_items:
+                raise ValueError(
+                    f"{self.model} was fitted on {self.n_items} items without names, which "
+                    f"cannot be matched to {len(names)} named ones"
+                )
+            return self._known(np.arange(self.n_items), names, warn_new)
+        if self.items is not None:
+            return self.items.values[find_rows(self.labels(), names, "the training items")]
+        return self._known(match_ids(self.labels(), names), names, warn_new)
+
+    def _known(self, rows: Ints, names: pd.Index, warn_new: bool) -> Floats | Ints:
+        new = (rows < 0) | (rows >= self.n_items)
+        if self.items is not None:
+            if new.any():
+                raise ValueError(
+                    f"item {show_some(names[new], 1)} is new to {self.model} and has no features; "
+                    "build the rankings with items="
+                )
+            return self.items.values[rows]
+        if new.any() and warn_new:
+            warn_unseen(names[new])
+        return np.where(new, -1, rows)
+
+    def with_labels_of(self, data: Data) -> Schema:
+        """Return the schema with the data's new labels appended."""
+        if not self.uses_labels or (self.item_names is None) != (data.item_names is None):
+            return self
+        if self.item_names is None or data.item_names is None:
+            return replace(self, n_items=max(self.n_items, data.arrays.n_items))
+        names = self.item_names.append(data.item_names.difference(self.item_names, sort=False))
+        return replace(self, n_items=len(names), item_names=names)
+
+
+def by_label(matrix: Floats, labels: Ints) -> Floats:
+    """Return a matrix's column for each label, and zeros for a new one."""
+    return np.where(labels >= 0, matrix[:, labels], 0)
+
+
+def warn_unseen(labels: pd.Index) -> None:
+    """Warn that some labels have nothing but the prior to go by."""
+    warn(
+        f"these labels never occur in an informative training ranking, and get the prior's "
+        f"utility: {show_some(labels)}",
+        IdentifiabilityWarning,
+    )

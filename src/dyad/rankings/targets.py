@@ -1,0 +1,27 @@
+"""The forms that a target `y` may take."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from dyad.rankings.container import Rankings
+from dyad.rankings.data import Data
+from dyad.rankings.matrices import from_matrix
+from dyad.rankings.sequences import from_choices
+from dyad.rankings.tables import count_axes
+
+
+def read_target(y: Any, known_labels: pd.Index | None = None) -> Data:
+    """Read `Rankings`, a rank matrix in which NaN is unobserved, or one chosen label a row."""
+    if isinstance(y, Rankings):
+        return y._data
+    y = list(y) if isinstance(y, Iterator) else y
+    if count_axes(y) == 1:
+        return from_choices(y, known_labels)
+    if isinstance(y, list | tuple) and len({len(row) for row in y}) > 1:
+        raise ValueError(
+            "y's rows differ in length, so it is no rank matrix; for lists of items, best first, "
+            "pass Rankings.from_orderings(y)"
+        )
+    return from_matrix(y, "y", unranked="unobserved")

@@ -1,0 +1,1 @@
+"""Solvers. They know a utility model, a likelihood and a penalty, and no estimator."""

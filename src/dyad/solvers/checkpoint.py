@@ -1,0 +1,103 @@
+"""Keeping a fit's progress in a file, and finding it there again."""
+
+import hashlib
+import time
+import zlib
+from collections.abc import Callable
+from itertools import count
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from dyad._utils.typing import PathLike
+from dyad.persistence import archive
+from dyad.rankings.batch import Batch
+from dyad.solvers.parts import DataStats, Parts
+
+_PAUSE = 30  # times a write's duration, so that writing takes about 3% of a fit
+_CHECKED_ROWS = 4096
+_FREE_TO_CHANGE = ("max_iter", "n_jobs", "verbose")
+
+
+class Checkpoint:
+    """A solver's state between its iterations. Without a path, nothing is kept.
+
+    `state` is what the last run left, and `settled` goes into the file with each new state.
+    """
+
+    def __init__(self, path: PathLike | None = None, fingerprint: str = "") -> None:
+        self._path, self._fingerprint, self._due = path, fingerprint, 0.0
+        self.state: dict[str, Any] = {}
+        self.settled: dict[str, Any] = {}
+        if path is not None and Path(path).exists():
+            stored = archive.read(path, "checkpoint")
+            with archive.reporting_damage(path):
+                found, self.state = stored["fingerprint"], dict(stored["state"])
+            if found != fingerprint:
+                raise ValueError(
+                    f"{path} is the checkpoint of a fit with other data or parameters; delete it, "
+                    "or pass another file as checkpoint="
+                )
+
+    @classmethod
+    def of(cls, path: PathLike | None, model: Any, parts: Parts, stats: DataStats) -> "Checkpoint":
+        """Return the checkpoint of a model's fit to some data."""
+        if path is None:
+            return cls()
+        parameters = {
+            name: _plain(value)
+            for name, value in model.get_params().items()
+            if name not in _FREE_TO_CHANGE
+        }
+        sides = [side for side in vars(stats.moments).values() if side is not None]
+        means = [f"{value:.6g}" for side in sides for value in (*side.mean, *side.variance)]
+        facts = type(model).__name__, parameters, means, f"{stats.weight:.9g}"
+        return cls(path, hashlib.sha256(repr((facts, parts.total(_checksum))).encode()).hexdigest())
+
+    def first_rng(self, rng: np.random.RandomState) -> np.random.RandomState:
+        """Return the generator as the first run had it, so that each run makes the same start."""
+        if self._path is not None:
+            rng.set_state(self.state.get("first_rng", rng).get_state())
+            self.settled["first_rng"] = np.random.RandomState()
+            self.settled["first_rng"].set_state(rng.get_state())
+        return rng
+
+    def keep(self, state: dict[str, Any]) -> None:
+        """Write a state, unless the last write was only just now."""
+        if self._path is not None and (start := time.monotonic()) >= self._due:
+            stored = {"fingerprint": self._fingerprint, "state": self.settled | state}
+            archive.write(self._path, "checkpoint", stored)
+            self._due = start + _PAUSE * (time.monotonic() - start)
+
+    def follower(self, n_iter: int) -> Callable[[Any], None]:
+        """Return a function that keeps each point of a solver that has done `n_iter` iterations."""
+        counter = count(n_iter + 1)
+        return lambda point: self.keep({"theta": point.theta, "n_iter": next(counter)})
+
+    def finish(self) -> None:
+        """Delete the file, since the fit is over."""
+        if self._path is not None:
+            Path(self._path).unlink(missing_ok=True)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.random.RandomState):
+        return None
+    return float(value) if isinstance(value, Real) else value
+
+
+def _checksum(batch: Batch) -> int:
+    """Cover the rankings in full, and the tables by evenly spaced rows."""
+    arrays = batch.arrays
+    checked: list[Any] = [arrays.offsets, arrays.items, arrays.tied, arrays.weights, arrays.context]
+    for table in batch.contexts, batch.table, arrays.features:
+        if table is not None:
+            rows: Any = table[:: 1 + table.shape[0] // _CHECKED_ROWS]
+            checked += [rows.data, rows.indices] if issparse(rows) else [rows]
+    checksum = int(arrays.open_tail)
+    for array in checked:
+        checksum = checksum if array is None else zlib.crc32(array.ravel().data, checksum)
+    return checksum

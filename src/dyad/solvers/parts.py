@@ -1,0 +1,156 @@
+"""Training data in parts: in memory, in mapped files, or on a cluster.
+
+A solver only ever asks for sums over the parts, so it runs the same way on all three.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from dyad._utils.memory import is_mapped
+from dyad._utils.typing import Flags, Floats, Ints
+from dyad.rankings.algebra import effective_weights, item_weights
+from dyad.rankings.batch import Batch
+from dyad.rankings.moments import FeatureMoments
+from dyadcore.drivers import compared_groups, merged_groups
+
+_PIECE_ENTRIES, _PIECE_CELLS = 1 << 21, 1 << 25
+
+
+def add(first: Any, second: Any) -> Any:
+    """Add two results, place by place if they are lists or tuples."""
+    if isinstance(first, list | tuple):
+        return [a + b for a, b in zip(first, second, strict=True)]
+    return first + second
+
+
+class Parts(ABC):
+    """Things that stay where they are, while functions go to them."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., Any], *args: Any) -> Parts:
+        """Return the parts ``function(part, *args)``."""
+
+    @abstractmethod
+    def total(
+        self, function: Callable[..., Any], *args: Any, combine: Callable[[Any, Any], Any] = add
+    ) -> Any:
+        """Return the results of ``function(part, *args)``, combined in the parts' order."""
+
+
+class LocalParts(Parts):
+    """Parts in this process. Lazy ones are made anew for each use, so that none takes memory."""
+
+    def __init__(self, makers: Sequence[Callable[[], Any]], *, lazy: bool) -> None:
+        self._makers = makers if lazy else [partial(_same, make()) for make in makers]
+        self._lazy = lazy
+
+    @classmethod
+    def of(cls, *shards: Batch) -> LocalParts:
+        """Return shards as they are or, if they lie in files, in pieces of bounded size."""
+        makers: list[Callable[[], Batch]] = []
+        lazy = False
+        for shard in shards:
+            arrays, values = shard.arrays, getattr(shard.contexts, "indices", shard.contexts)
+            if any(map(is_mapped, (arrays.items, arrays.features, values))):
+                cells = values.size * (arrays.context is None) + getattr(arrays.features, "size", 0)
+                entries = min(_PIECE_ENTRIES, arrays.n_entries * _PIECE_CELLS // max(cells, 1))
+                makers += [partial(shard.between, *span) for span in arrays.spans(entries)]
+                lazy = True
+            else:
+                makers.append(partial(_same, shard))
+        return cls(makers, lazy=lazy)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is one part, in memory."""
+        return len(self) == 1 and not self._lazy
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+    def __getitem__(self, number: int) -> Any:
+        return self._makers[number]()
+
+    def __iter__(self) -> Iterator[Any]:
+        return (make() for make in self._makers)
+
+    def map(self, function: Callable[..., Any], *args: Any) -> LocalParts:
+        """Return the parts ``function(part, *args)``."""
+        makers = [partial(_applied, function, make, args) for make in self._makers]
+        return LocalParts(makers, lazy=self._lazy)
+
+    def total(
+        self, function: Callable[..., Any], *args: Any, combine: Callable[[Any, Any], Any] = add
+    ) -> Any:
+        """Return the results of ``function(part, *args)``, combined in the parts' order."""
+        return reduce(combine, (function(part, *args) for part in self))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _applied(function: Callable[..., Any], make: Callable[[], Any], args: tuple[Any, ...]) -> Any:
+    return function(make(), *args)
+
+
+@dataclass(frozen=True)
+class DataStats:
+    """What a first pass over the parts finds. Only rankings that hold a preference have weight."""
+
+    n_rankings: int
+    n_informative: int
+    n_entries: int
+    n_stored: int
+    weight: float
+    open_tail: bool
+    varying: bool
+    dtype: np.dtype[Any]
+    sparse: Flags  # the contexts, and the items
+    moments: FeatureMoments
+    # For labels: each one's evidence, and the first label of those that it is compared with.
+    label_evidence: Floats
+    label_groups: Ints
+
+    @classmethod
+    def of(cls, batch: Batch, labels: bool, n_threads: int) -> DataStats:
+        """Measure one part."""
+        arrays, evidence = batch.arrays, effective_weights(batch.arrays)
+        return cls(
+            len(arrays),
+            int(np.count_nonzero(evidence)),
+            arrays.n_entries,
+            len(arrays.items),
+            float(evidence.sum()),
+            arrays.open_tail,
+            arrays.varying,
+            batch.dtype,
+            np.array([issparse(batch.contexts), issparse(batch.items)]),
+            FeatureMoments.of(arrays, batch.contexts, batch.table, n_threads),
+            item_weights(arrays) if labels else np.empty(0),
+            compared_groups(arrays, effective_weights) if labels else np.empty(0, np.int32),
+        )
+
+    def __add__(self, other: DataStats) -> DataStats:
+        return DataStats(
+            self.n_rankings + other.n_rankings,
+            self.n_informative + other.n_informative,
+            self.n_entries + other.n_entries,
+            self.n_stored + other.n_stored,
+            self.weight + other.weight,
+            self.open_tail and other.open_tail,
+            self.varying or other.varying,
+            np.result_type(self.dtype, other.dtype),
+            self.sparse | other.sparse,
+            self.moments + other.moments,
+            self.label_evidence + other.label_evidence,
+            merged_groups(self.label_groups, other.label_groups),
+        )

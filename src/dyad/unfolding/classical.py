@@ -1,0 +1,45 @@
+"""Classical scaling, which is SMACOF's usual start."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from dyad._utils.typing import Floats
+from dyadcore.stress import Block
+
+_CELLS_SQUARED = 1 << 16
+_MOST_DENSE_POINTS = 200
+
+
+def classical_scaling(blocks: Sequence[Block], n: int, dim: int) -> Floats:
+    """Return Torgerson's scaling of factor · δ, with 0 outside the blocks and no n × n matrix.
+
+    An axis without a positive eigenvalue stays 0.
+    """
+
+    def inner_products(vectors: Floats) -> Floats:
+        vectors = vectors - vectors.mean(axis=0)
+        result = np.zeros_like(vectors)
+        for block in blocks:
+            step = max(1, _CELLS_SQUARED // block.delta.shape[1])
+            for start in range(0, len(block.delta), step):
+                rows = slice(start, start + step)
+                squares, factor = np.square(block.delta[rows]), block.factor**2
+                result[block.rows][rows] += factor * (squares @ vectors[block.columns])
+                if not block.triangle:
+                    result[block.columns] += factor * (squares.T @ vectors[block.rows][rows])
+        return -0.5 * (result - result.mean(axis=0))
+
+    if n <= max(_MOST_DENSE_POINTS, 2 * dim):
+        values, vectors = np.linalg.eigh(inner_products(np.eye(n)))
+    else:
+        operator = LinearOperator((n, n), inner_products, dtype=float)
+        start = np.random.default_rng(0).standard_normal(n)
+        values, vectors = eigsh(operator, dim, which="LA", v0=start, tol=1e-10)
+    top = np.argsort(-values)[:dim]
+    values, vectors = values[top], vectors[:, top]
+    # Eigenvectors have no sign, so give each one that makes maps repeatable.
+    vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(top))])
+    points = vectors * np.sqrt(np.where(values > 1e-12 * values[0], values, 0))
+    return np.pad(points, [(0, 0), (0, dim - len(top))])

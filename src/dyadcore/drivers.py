@@ -1,0 +1,76 @@
+"""Kernels that see no features, over whole sets of rankings, on threads."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dyadcore import concordance, structure
+from dyadcore.arrays import Floats, Ints, RankingArrays, Span
+from dyadcore.kernels import local
+from dyadcore.parallel import run_all
+
+_LOCAL_ENTRIES_PER_TASK = 1 << 13
+_LOCAL_TOL = 1e-6  # on an MM step, in utility
+
+
+def kendall(arrays: RankingArrays, utilities: Floats, n_threads: int) -> Floats:
+    """Return each ranking's tau, or NaN where it orders no pair."""
+    tau = np.empty(len(arrays))
+
+    def fill(span: Span) -> None:
+        key = np.negative(utilities[arrays.entry_span(span)], dtype=np.float64)
+        concordance.kendall(arrays.chunk(span), key, tau[span[0] : span[1]])
+
+    run_all(fill, arrays.spans(), n_threads)
+    return tau
+
+
+def fit_neighbourhoods(
+    arrays: RankingArrays,
+    starts: Ints,
+    neighbours: Ints,
+    weights: Floats,
+    prior: float,
+    ties: int,
+    n_threads: int,
+) -> Floats:
+    """Return (n, K) utilities of a basic model for each of n neighbourhoods.
+
+    Neighbourhood i holds the rankings ``neighbours[starts[i]:starts[i + 1]]`` of a chunk.
+    """
+    n = len(starts) - 1
+    utilities = np.zeros((n, arrays.n_items))
+    starts, neighbours = starts.astype(np.int64), neighbours.astype(np.int64, copy=False)
+    entries = len(neighbours) * arrays.n_entries / len(arrays)
+    step = max(1, int(n * _LOCAL_ENTRIES_PER_TASK / max(entries, 1)))
+
+    def fill(first: int) -> None:
+        own, out = starts[first : first + step + 1], utilities[first : first + step]
+        local.fit_neighbourhoods(arrays, ties, own, neighbours, weights, prior, _LOCAL_TOL, out)
+
+    run_all(fill, range(0, n, step), n_threads)
+    # Labels in the same situation must tie, whatever order their sums ran in.
+    return utilities.round(9)
+
+
+def compared_groups(arrays: RankingArrays, weights_of: Callable[[RankingArrays], Floats]) -> Ints:
+    """Return for each item the lowest item that a chain of rankings with weight links it to."""
+    if arrays.open_tail:
+        return np.zeros(arrays.n_items, np.int32)
+    parent = np.arange(arrays.n_items, dtype=np.int32)
+    for _, chunk in arrays.chunks():
+        structure.link_items(chunk, (weights_of(chunk) > 0).view(np.uint8), parent)
+    structure.flatten_forest(parent)
+    return parent
+
+
+def merged_groups(first: Ints, second: Ints) -> Ints:
+    """Return the `compared_groups` of two sets of rankings together."""
+    pairs = np.column_stack([first, second])[first != second].ravel()
+    parent, links = (
+        first.copy(),
+        RankingArrays(np.arange(len(pairs) // 2 + 1) * 2, pairs, len(first)),
+    )
+    structure.link_items(links, np.ones(len(links), np.uint8), parent)
+    structure.flatten_forest(parent)
+    return parent
