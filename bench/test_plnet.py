@@ -10,7 +10,7 @@ import workloads
 from table import Work
 
 from dyad import PLNet
-from dyad.solvers.epochs import draw_weights
+from dyad.models.plnet.utility import draw_weights
 from dyadcore.network import ACTIVATIONS, Evaluator, Network
 from dyadcore.parallel import count_threads
 

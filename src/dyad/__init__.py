@@ -17,11 +17,9 @@ from dyad._utils.messages import DegenerateMapWarning, IdentifiabilityWarning
 from dyad.io.convert import convert
 from dyad.io.reader import read
 from dyad.likelihood.loss import pl_loss
-from dyad.models.bilinpl import BilinPL, LinPL
 from dyad.models.ensemble import EnsemblePL
 from dyad.models.ibpl import IBPL
-from dyad.models.jointpl import JointPL
-from dyad.models.plackett_luce import PlackettLuce
+from dyad.models.linear.estimators import BilinPL, JointPL, LinPL, PlackettLuce
 from dyad.models.plnet.estimator import PLNet
 from dyad.models.sidra.estimator import SiDRa
 from dyad.models.trees.boosted import BoostedPL

@@ -13,11 +13,9 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from sklearn.base import clone
-
 from dyad._utils.extras import import_extra
 from dyad._utils.typing import PathLike
-from dyad.models.sharded import ShardedRanker
+from dyad.models.parametric import ParametricPL
 from dyad.rankings import Rankings, files
 from dyad.rankings.shards import Shard, ShardSchema, list_shards, without_items
 from dyad.solvers.parts import LocalParts, Parts, add
@@ -50,29 +48,28 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
     """
     if isinstance(model, type):
         raise TypeError(f"pass a model, as in {model.__name__}(), and not its class")
-    if not isinstance(model, ShardedRanker):
+    if not isinstance(model, ParametricPL):
         raise ValueError(
             f"{type(model).__name__} has no full-batch objective to distribute; the linear models "
             "and PLNet have"
         )
     model._validate_params()
-    if model.solver not in ("lbfgs", "mm"):
+    if getattr(model, "solver", "lbfgs") not in ("lbfgs", "mm"):
         raise ValueError(
             f"solver={model.solver!r} takes one step after another, and stays on one machine; "
             "use solver='lbfgs'"
         )
-    if (listed := list_shards([shards] if isinstance(shards, Rankings) else shards)) is None:
+    listed = list_shards([shards] if isinstance(shards, Rankings) else shards)
+    if listed is None:
         raise ValueError("shards must be a folder, or a list of Rankings or of their files")
     with _connected(client, len(listed)) as client:
-        cluster, working = _Cluster(client, listed), clone(model)
+        cluster = _Cluster(client, listed)
         try:
-            pattern = cluster.describe(type(model).__name__, model._uses)
-            if model.n_jobs is None:
-                working.set_params(n_jobs=min(cluster.workers().values()))
-            working._fit_parts(_RemoteParts(cluster, 0), pattern.schema, checkpoint)
+            shard_schema = cluster.describe(type(model).__name__, model._uses)
+            n_threads = min(cluster.workers().values()) if model.n_jobs is None else None
+            model._fit_parts(_RemoteParts(cluster, 0), shard_schema.schema, checkpoint, n_threads)
         finally:
             client.run(_forget, cluster.key, on_error="ignore")
-    model._adopt(working)
     return model
 
 
@@ -110,18 +107,19 @@ def _connected(client: Any, n_shards: int) -> Iterator[Any]:
 class _Held:
     """What a worker holds for one fit. A stage is the shards after some `map`."""
 
-    pattern: ShardSchema
+    shard_schema: ShardSchema
     recipes: dict[int, tuple[int, Any, Any]] = field(default_factory=dict)
     stages: dict[int, dict[int, LocalParts]] = field(default_factory=dict)
 
     def adopt(self, shards: list[tuple[Shard, str | None]]) -> None:
         opened = [shard.opened() for shard, _ in shards]
         for (shard, digest), data in zip(shards, opened, strict=True):
-            batch = self.pattern.aligned(shard.name, data, digest or files.items_digest(data))
+            batch = self.shard_schema.aligned(shard.name, data, digest or files.items_digest(data))
             self.stages.setdefault(0, {})[shard.number] = LocalParts.of(batch)
 
     def parts(self, stage: int, number: int) -> LocalParts:
-        if number not in (made := self.stages.setdefault(stage, {})):
+        made = self.stages.setdefault(stage, {})
+        if number not in made:
             parent, function, args = self.recipes[stage]
             made[number] = self.parts(parent, number).map(function, *args)
         return made[number]
@@ -169,9 +167,9 @@ def _describe(_: Any, __: str, shard: Shard, model: str, uses: frozenset[str]) -
     return ShardSchema.of(shard.opened(), model, uses)
 
 
-def _adopt(held: dict[str, _Held], key: str, pattern: Any, recipes: Any, shards: Any) -> None:
-    if pattern is not None:
-        held[key] = _Held(pattern, recipes)
+def _adopt(held: dict[str, _Held], key: str, shard_schema: Any, recipes: Any, shards: Any) -> None:
+    if shard_schema is not None:
+        held[key] = _Held(shard_schema, recipes)
     held[key].adopt(shards)
 
 
@@ -196,7 +194,7 @@ class _Cluster:
         self.recipes: dict[int, tuple[int, Any, Any]] = {}
         self.sent: set[int] = set()
         self.stage_numbers = count(1)
-        self.pattern: ShardSchema
+        self.shard_schema: ShardSchema
 
     def workers(self) -> dict[str, int]:
         """Return each worker's threads, once there is a worker."""
@@ -217,31 +215,31 @@ class _Cluster:
                 raise answer.error
             if isinstance(answer, Exception) and not isinstance(answer, OSError):
                 raise answer
-        return {name: own for name, own in answers.items() if not isinstance(own, OSError)}
+        return {name: answer for name, answer in answers.items() if not isinstance(answer, OSError)}
 
     def describe(self, model: str, uses: frozenset[str]) -> ShardSchema:
-        """Find the first shard's pattern, on a worker if the file is only there."""
+        """Find the first shard's schema, on a worker if the file is only there."""
         first = self.shards[0]
         if not isinstance(first.source, str) or os.path.exists(first.source):
-            self.pattern = _describe(None, "", first, model, uses)
+            self.shard_schema = _describe(None, "", first, model, uses)
         elif found := self._run(_describe, first, model, uses, on=next(iter(self.workers()))):
-            (self.pattern,) = found.values()
+            (self.shard_schema,) = found.values()
         else:
             raise ConnectionError(f"a worker died while it opened {first.name}")
-        return self.pattern
+        return self.shard_schema
 
     def _place(self, numbers: list[int]) -> None:
         """Give each shard to the worker that has the fewest; the item table goes there once."""
         loads = {name: list(self.homes.values()).count(name) for name in self.workers()}
         known, given = {name for name, load in loads.items() if load}, {}
         for number in numbers:
-            loads[name := min(loads, key=loads.__getitem__)] += 1
-            given[number] = name
+            given[number] = min(loads, key=loads.__getitem__)
+            loads[given[number]] += 1
 
         def send(name: str) -> None:
-            own = [without_items(self.shards[n]) for n in given if given[n] == name]
-            pattern = None if name in known else self.pattern
-            if self._run(_adopt, pattern, dict(self.recipes), own, on=name):
+            shards = [without_items(self.shards[n]) for n in given if given[n] == name]
+            shard_schema = None if name in known else self.shard_schema
+            if self._run(_adopt, shard_schema, dict(self.recipes), shards, on=name):
                 self.homes |= {n: name for n in given if given[n] == name}
 
         with ThreadPoolExecutor(16) as pool:
@@ -254,11 +252,12 @@ class _Cluster:
             if homeless := [n for n in range(len(self.shards)) if n not in self.homes]:
                 self._place(homeless)
             recipes = dict(self.recipes)
-            new = {own: recipe for own, recipe in recipes.items() if own not in self.sent}
+            new = {number: recipes[number] for number in recipes.keys() - self.sent}
             answers = self._run(_serve, _Request(stage, function, args, combine, {*recipes}, new))
             self.sent = {*recipes}
             self.homes = {n: name for name, answer in answers.items() for n in answer}
-            results |= {n: own for answer in answers.values() for n, own in answer.items()}
+            for answer in answers.values():
+                results |= answer
             if len(results) == len(self.shards):
                 return [results[n] for n in range(len(self.shards))]
         lost = next(shard for shard in self.shards if shard.number not in results)

@@ -26,9 +26,9 @@ _FEWEST_PER_CHUNK, _MOST_PER_CHUNK, _CHUNKS = 1e7, 4e8, 24
 
 @dataclass(frozen=True)
 class Operands:
-    """Parameters, projected for the kernel. `learnt` is the table that gets a gradient."""
+    """Parameters, projected for the kernel. `table` is the one that gets a gradient."""
 
-    learnt: Floats
+    table: Floats
     bias: Floats | None
     beta: Floats
 
@@ -39,7 +39,7 @@ class Plan:
 
     route: int
     cost: float
-    shape: tuple[int, int]  # of the learnt table
+    shape: tuple[int, int]  # of the operands' table
     # Items are projected first, and the kernel then treats them as labels.
     by_item: bool
 
@@ -58,6 +58,8 @@ class Design:
         r may be 0.
     items : (K, c) array, CSR matrix or None
         None makes items labels, with c = K.
+    ties : int, optional
+        The tie rule of `loss`, which is fused with the products.
     """
 
     def __init__(
@@ -66,8 +68,8 @@ class Design:
         contexts: Floats,
         items: Floats | None,
         *,
-        ties: int,
         n_threads: int,
+        ties: int | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         self.dtype: np.dtype[Any] = np.dtype(
@@ -126,6 +128,13 @@ class Design:
         return self.arrays.spans(min(int(entries * per_chunk / max(cost, 1)) + 1, 1 << 22))
 
     @property
+    def fused_rule(self) -> int:
+        """The tie rule, for the kernels that need one."""
+        if self.ties is None:
+            raise ValueError("this likelihood has no fused kernel; use solver='lbfgs'")
+        return self.ties
+
+    @property
     def has_only_labels(self) -> bool:
         """Whether the parameters are just one utility for each label."""
         return self.items is None and self.shape[0] == 1 and not self.n_features
@@ -161,14 +170,24 @@ class Design:
     def loss(self, w: Floats) -> tuple[float, Floats]:
         """Return the weighted NLL and its gradient in the parameters."""
         if self.has_bare_tails:
-            return tails.loss(self.arrays, w, self.ties, self.n_threads)
+            return tails.loss(self.arrays, w, self.fused_rule, self.n_threads)
         with serial_blas():
             operands = self.prepare(w)
             return self._total(
                 lambda span: self._sweep(bilinear.FUSED, span, self.arrays.chunk(span), operands)
             )
 
-    def sandwich(self, w: Floats, local: LocalMap) -> Callable[[Floats], Floats]:
+    def backward(self, w: Floats, gradient: Floats) -> Floats:
+        """Return Zᵀ times a gradient in the utilities, where Z is this design."""
+        operands = self.prepare(w)
+
+        def part(span: Span) -> list[Any]:
+            values = gradient[self.arrays.entry_span(span)]
+            return self._sweep(bilinear.BACKWARD, span, self.arrays.chunk(span), operands, values)
+
+        return self._total(part)[1]
+
+    def hessian_operator(self, w: Floats, local: LocalMap) -> Callable[[Floats], Floats]:
         """Return v ↦ Zᵀ A Z v, where Z is this design and `local` gives A at the point w."""
         at = self.prepare(w)
 
@@ -196,14 +215,14 @@ class Design:
         bias = None
         if self.plan.route == bilinear.LEFT:
             W = W.astype(self.dtype)
-            learnt = self.contexts @ W[:-1] + W[-1]
+            table = self.contexts @ W[:-1] + W[-1]
         else:
-            learnt = W
+            table = W
             if self.plan.by_item and self.items is not None:
-                learnt = W.astype(self.dtype) @ self.items.T
+                table = W.astype(self.dtype) @ self.items.T
             if self.plan.route == bilinear.RIGHT:
-                learnt, bias = learnt[:-1].T, learnt[-1].astype(np.float64)
-        return Operands(aligned(learnt, self.dtype), bias, beta.astype(self.dtype))
+                table, bias = table[:-1].T, table[-1].astype(np.float64)
+        return Operands(aligned(table, self.dtype), bias, beta.astype(self.dtype))
 
     def forward(self, span: Span, chunk: RankingArrays, operands: Operands) -> Floats:
         """Return the utilities of one chunk."""
@@ -213,14 +232,14 @@ class Design:
 
     def _total(self, part: Callable[[Span], list[Any]]) -> tuple[float, Floats]:
         """Sum the chunks, and take the gradient back through `prepare`."""
-        loss, learnt, bias, beta = ordered_sum(part, self.spans, self.n_threads)
+        loss, table, bias, beta = ordered_sum(part, self.spans, self.n_threads)
         if self.plan.route == bilinear.LEFT:
-            learnt = np.vstack([self.contexts.T @ learnt, learnt.sum(axis=0, dtype=np.float64)])
+            table = np.vstack([self.contexts.T @ table, table.sum(axis=0, dtype=np.float64)])
         elif self.plan.route == bilinear.RIGHT:
-            learnt = np.vstack([learnt.T, bias])
+            table = np.vstack([table.T, bias])
         if self.plan.by_item and self.items is not None:
-            learnt = learnt.astype(self.dtype, copy=False) @ self.items
-        return loss, np.concatenate([learnt.ravel(), beta], dtype=np.float64)
+            table = table.astype(self.dtype, copy=False) @ self.items
+        return loss, np.concatenate([table.ravel(), beta], dtype=np.float64)
 
     def _sweep(
         self,
@@ -234,9 +253,9 @@ class Design:
         left = self.contexts if chunk.context is not None else self.contexts[span[0] : span[1]]
         right = None if self.plan.by_item else self.items
         if route == bilinear.LEFT:
-            left = operands.learnt
+            left = operands.table
         elif route == bilinear.RIGHT:
-            right = operands.learnt
+            right = operands.table
         return self._call(task, route, chunk, left, right, operands, values, self.plan.shape)
 
     def _call(
@@ -263,10 +282,10 @@ class Design:
             task,
             route,
             chunk,
-            self.ties,
+            self.fused_rule if task == bilinear.FUSED else 0,
             left,
             right,
-            operands.learnt,
+            operands.table,
             operands.bias,
             features,
             operands.beta,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -76,7 +76,10 @@ def _ready(table: Any, dtype: np.dtype[Any]) -> Any:
 
 
 class Evaluator:
-    """A network together with rankings and their tables, in the precision `dtype`."""
+    """A network together with rankings and their tables, in the precision `dtype`.
+
+    Work is cut by the mean length of the rankings that have `weights`.
+    """
 
     def __init__(
         self,
@@ -95,7 +98,6 @@ class Evaluator:
         if arrays.features is not None:
             arrays = replace(arrays, features=np.ascontiguousarray(arrays.features, dtype))
         self.network, self.arrays, self.ties, self.n_threads = network, arrays, ties, n_threads
-        self.weights = weights
         self.contexts, self.items = _ready(contexts, dtype), _ready(items, dtype)
 
         lengths = np.array([arrays.n_items]) if arrays.open_tail else arrays.lengths[weights > 0]
@@ -108,17 +110,8 @@ class Evaluator:
         self.entry_cells = 1.0 + network.n_dyad_features
         self.entry_cells += inputs_per_entry if issparse(contexts) or issparse(items) else 0
 
-    def only(self, rankings: Ints) -> Evaluator:
-        """Return the evaluator of some rankings."""
-        return self._of(self.arrays.take(rankings))
-
-    def without(self, rankings: Ints) -> Evaluator:
-        """Return the evaluator in which some rankings have no weight; nothing large is copied."""
-        weights = self.weights.copy()
-        weights[rankings] = 0
-        return self._of(replace(self.arrays, weights=weights))
-
-    def _of(self, arrays: RankingArrays) -> Evaluator:
+    def with_arrays(self, arrays: RankingArrays) -> Self:
+        """Return the evaluator of some of its rankings, or of all under other weights."""
         other = copy(self)
         other.arrays = arrays
         return other
@@ -200,15 +193,16 @@ class Evaluator:
         n_shards = 1 << int(np.log2(max(most, 1)))
         gradients = aligned_zeros((n_shards, -(-len(w) // 16) * 16), w.dtype)
         n_threads, loss, steps = min(self.n_threads, n_shards), 0.0, 0
-        own = aligned(w[None], w.dtype)[0]  # a load that straddles cache lines counts twice
+        aligned_w = aligned(w[None], w.dtype)[0]  # a load that straddles cache lines counts twice
         for stretch in self._stretches(order, _ADAM_WORK, batch_size):
             losses = np.zeros((-(-len(stretch) // batch_size), n_shards))
             counters = aligned_zeros((2, 16), np.int64)  # on cache lines of their own
-            shared = own, moments, gradients, losses, counters, batch_size, rate, decay
+            shared = aligned_w, moments, gradients, losses, counters, batch_size, rate, decay
             jobs = [(self._pass(stretch), *shared, steps_before + steps) for _ in range(n_threads)]
             run_all(lambda job: plnet.adam(*job), jobs, n_threads)
-            w[:] = own
-            if not (finite := np.isfinite(losses).all(axis=1)).all():
+            w[:] = aligned_w
+            finite = np.isfinite(losses).all(axis=1)
+            if not finite.all():
                 return np.inf, steps + int(np.argmin(finite)) + 1
             loss, steps = loss + float(losses.sum()), steps + len(losses)
         return loss, steps

@@ -40,23 +40,25 @@ class SparseDesign(Design):
         operands: Operands,
         values: Floats | None = None,
     ) -> list[Any]:
-        W, backward = operands.learnt, task != bilinear.FORWARD
+        W, backward = operands.table, task != bilinear.FORWARD
         loss, gradient = 0.0, np.zeros(W.shape if backward else 0, self.dtype)
         beta_gradient = np.zeros(self.n_features, self.dtype)
         per_run = 1 if chunk.varying else chunk.n_entries / max(1, len(chunk))
         for start, stop in chunk.spans(int(per_run * _PROJECTED_CELLS / max(1, W.shape[1])) + 1):
             block, entries = chunk.between(start, stop), chunk.entry_span((start, stop))
-            own = slice(span[0] + start, span[0] + stop) if block.context is None else block.context
-            x: Any = self.contexts[own]
+            rows = (
+                slice(span[0] + start, span[0] + stop) if block.context is None else block.context
+            )
+            x: Any = self.contexts[rows]
             projected = x @ W[:-1] + W[-1]
-            nll, pulled, _, by_beta = self._score(
+            nll, by_row, _, by_beta = self._score(
                 task, replace(block, context=None), projected, operands, values, entries
             )
             if backward:
                 used, places = np.unique(x.indices, return_inverse=True)
                 x = sparse.csr_array((x.data, places, x.indptr), shape=(x.shape[0], len(used)))
-                gradient[used] += x.T @ pulled
-                gradient[-1] += pulled.sum(axis=0)
+                gradient[used] += x.T @ by_row
+                gradient[-1] += by_row.sum(axis=0)
                 loss, beta_gradient = loss + nll, beta_gradient + by_beta
         return [loss, gradient, np.zeros(0), beta_gradient]
 
@@ -70,10 +72,12 @@ class SparseDesign(Design):
         entries: slice,
     ) -> list[Any]:
         """Run a task on projected contexts, and return the gradient in them."""
-        own, items = None if values is None else values[entries], self.items
+        utilities, items = None if values is None else values[entries], self.items
         if not sparse.issparse(items):
             left = aligned(projected, self.dtype)
-            return self._call(task, bilinear.LEFT, block, left, items, operands, own, left.shape)
+            return self._call(
+                task, bilinear.LEFT, block, left, items, operands, utilities, left.shape
+            )
         y: Any = self.items[block.items]  # type: ignore[index]
         entry = np.repeat(np.arange(y.shape[0]), np.diff(y.indptr))
         run = entry if block.varying else block.cells()[0][entry]
@@ -81,10 +85,12 @@ class SparseDesign(Design):
         features = np.empty((y.shape[0], 0)) if block.features is None else block.features
         if task != bilinear.BACKWARD:
             products = np.bincount(entry, y.data * projected.ravel()[cells], y.shape[0])
-            own = np.add(products, features @ operands.beta, out=own, dtype=np.float64)
+            utilities = np.add(products, features @ operands.beta, out=utilities, dtype=np.float64)
             if task == bilinear.FORWARD:
                 return [0.0, None, None, None]
-            nll = pl.loss(block, own, own, self.ties)
-        assert own is not None
-        pulled = np.bincount(cells, y.data * own[entry], projected.size).reshape(projected.shape)
-        return [nll, pulled.astype(self.dtype), None, (own @ features).astype(self.dtype)]
+            nll = pl.loss(block, utilities, utilities, self.fused_rule)
+        assert utilities is not None
+        by_row = np.bincount(cells, y.data * utilities[entry], projected.size).reshape(
+            projected.shape
+        )
+        return [nll, by_row.astype(self.dtype), None, (utilities @ features).astype(self.dtype)]

@@ -6,9 +6,15 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from dyad import pl_loss
+from dyad.likelihood.plackett_luce import Efron
+from dyad.models.linear.scaling import Scaling
+from dyad.models.linear.utility import LinearUtility
 from dyad.rankings.batch import Batch
+from dyad.solvers.hessian import hessian_operator
 from dyad.solvers.objective import Objective
-from dyad.solvers.parts import DataStats, LocalParts
+from dyad.solvers.parts import LocalParts
+from dyad.solvers.penalty import Penalty
+from dyad.solvers.stats import DataStats
 from dyadcore.design import Design
 from dyadcore.kernels import sgd
 
@@ -39,7 +45,7 @@ def test_every_plan_equals_the_explicit_design_matrix(seed, shape, dtype, n):
     nll, gradient = pl_loss(Z @ w, rankings)
     tolerance = 1e-3 if dtype == np.float32 else 1e-10
 
-    design = Design(*tables(rankings), ties=1, n_threads=2)
+    design = Design(*tables(rankings), ties=Efron.kernel_rule, n_threads=2)
     for plan in design.plans():
         design.plan, design.spans = plan, design.arrays.spans(700)
         assert_allclose(design.utilities(w), Z @ w, atol=tolerance)
@@ -54,7 +60,10 @@ def test_open_tails_equal_written_ones(seed, tied, spread, r):
     rankings = plain.random_rankings(
         rng, 20, 40, lengths=3, tied=tied, weighted=True, unranked="below", r=r
     )
-    design, Z = Design(*tables(rankings), ties=1, n_threads=1), plain.design_matrix(rankings)
+    design, Z = (
+        Design(*tables(rankings), ties=Efron.kernel_rule, n_threads=1),
+        plain.design_matrix(rankings),
+    )
     assert design.has_bare_tails == (r == 0)
     w = spread * rng.standard_normal(design.size)
     nll, gradient = pl_loss(Z @ w, rankings)
@@ -62,20 +71,34 @@ def test_open_tails_equal_written_ones(seed, tied, spread, r):
     assert_allclose(design.loss(w)[1], Z.T @ gradient, atol=1e-9)
 
 
-@given(plain.seeds, st.booleans(), st.booleans(), st.sampled_from(["own", "varying"]))
-def test_objective_equals_finite_differences(seed, scale, intercept, contexts):
+class Unfused(Efron):
+    """The same likelihood, as if the fused kernels did not know it."""
+
+    kernel_rule = None
+    chunk_loss, hessian_product = Efron().chunk_loss, Efron().hessian_product
+
+
+@given(
+    plain.seeds, st.booleans(), st.booleans(), st.booleans(), st.sampled_from(["own", "varying"])
+)
+def test_objective_equals_finite_differences(seed, fused, scale, intercept, contexts):
     rng = np.random.default_rng(seed)
     rankings = plain.random_rankings(rng, lengths=4, tied=True, r=2, c=3, d=2, contexts=contexts)
     parts = LocalParts.of(Batch(*tables(rankings)))
-    options = {"labels": False, "scale": scale, "intercept": intercept, "ties": 1}
-    objective = Objective(parts, parts.total(DataStats.of, False, 1), 3, n_threads=1, **options)
+    likelihood = Efron() if fused else Unfused()
+    stats = parts.total(DataStats.of, likelihood, False, 1)
+    scaling = Scaling.of(stats.moments, 3, scale=scale, intercept=intercept, varying=stats.varying)
+    objective = Objective(parts, stats, LinearUtility(scaling, stats, False, 1), likelihood)
+    penalty = Penalty(
+        scaling.blocks, {"interactions": 0.3, "main_effects": 0.1, "dyad_features": 2}
+    )
     theta, v = rng.standard_normal((2, objective.size))
-    slopes = plain.finite_differences(lambda t: objective.at(t).value(0.3), theta)
-    assert_allclose(objective.at(theta).gradient(0.3), slopes, atol=1e-6)
+    slopes = plain.finite_differences(lambda t: penalty.value(objective.at(t)), theta)
+    assert_allclose(penalty.gradient(objective.at(theta)), slopes, atol=1e-6)
     change = plain.finite_differences(
         lambda t: objective.at(theta + t * v).nll_gradient, np.zeros(1)
     )
-    assert_allclose(objective.hessian(theta)(v), change[0], atol=1e-6)
+    assert_allclose(hessian_operator(objective, theta)(v), change[0], atol=1e-6)
 
 
 @given(plain.seeds, shapes)

@@ -1,10 +1,12 @@
-"""Comparing nested linear models. A model's own errors and shares are its methods."""
+"""The likelihood-ratio test of nested linear models."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
+
+from dyad._utils.messages import Message, Option
 
 
 @dataclass(frozen=True)
@@ -30,23 +32,31 @@ def likelihood_ratio_test(restricted: Any, full: Any, *, rankings: Any = None) -
         Each model's training data, where `summary` would need them.
     """
     models = [full] if restricted is None else [full, restricted]
-    if not all(hasattr(model, "_evidence") for model in models):
+    if not all(hasattr(model, "_linear_fit") for model in models):
         raise TypeError("the test compares BilinPL, LinPL, JointPL and PlackettLuce models")
     if not isinstance(rankings, tuple | list):
         rankings = rankings, rankings
-    large, *small = (m._evidence(data)[0] for m, data in zip(models, rankings[::-1], strict=False))
+    large = full._linear_fit(rankings[-1])
+    small = None if restricted is None else restricted._linear_fit(rankings[0])
+    chance_nll = large.information.chance_nll
     if any(model.alpha_ for model in models):
-        raise ValueError("under a penalty the statistic is not χ²; fit both models with alpha=0")
-    if not large.whole_weights:
+        raise ValueError(
+            Message(
+                "under a penalty the statistic is not χ²; fit both models with ", Option("alpha", 0)
+            )
+        )
+    if not large.information.whole_weights:
         raise ValueError("the test needs weights that count observations, and so are whole")
-    if small and not (
-        np.isclose(small[0].chance_nll, large.chance_nll, rtol=1e-9)
-        and restricted.ties == full.ties
-    ):
-        raise ValueError("the models were fitted on different rankings, or with different ties=")
-    nll, df = (small[0].nll, small[0].degrees_of_freedom(0)) if small else (large.chance_nll, 0)
-    statistic, df = 2 * (nll - large.nll), round(large.degrees_of_freedom(0) - df)
-    if df < 1 or statistic < -1e-6 * large.chance_nll:
+    nll, df = chance_nll, 0
+    if small is not None:
+        same_data = np.isclose(small.information.chance_nll, chance_nll, rtol=1e-9)
+        if not same_data or restricted.ties != full.ties:
+            raise ValueError(
+                "the models were fitted on different rankings, or with different ties="
+            )
+        nll, df = small.information.nll, small.degrees_of_freedom
+    statistic, df = 2 * (nll - large.information.nll), round(large.degrees_of_freedom - df)
+    if df < 1 or statistic < -1e-6 * chance_nll:
         raise ValueError(
             f"the second model has {df:+d} weights and {statistic / 2:+.3f} log-likelihood, so the "
             "first is no special case of it; compare them by aic() instead"

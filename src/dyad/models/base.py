@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import require_memory
-from dyad._utils.messages import IdentifiabilityWarning, show_some, warn
+from dyad._utils.messages import IdentifiabilityWarning, Message, Option, show_some, warn
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.distribution import Distribution
 from dyad.likelihood import likelihood_for
@@ -110,8 +110,16 @@ class Ranker(Persistent, ABC):
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Schema]:
         self._validate_params()
         data = read_data(X, y, sample_weight, type(self).__name__)
-        require_evidence(data._arrays)
+        self._require_preferences(data._arrays)
         return data, Schema.of(data, type(self).__name__, self._uses)
+
+    def _effective_weights(self, arrays: RankingArrays) -> Floats:
+        """Return each ranking's weight, or 0 if it tells this model nothing."""
+        return effective_weights(arrays)
+
+    def _require_preferences(self, arrays: RankingArrays) -> None:
+        if not any(self._effective_weights(arrays.between(*span)).any() for span in arrays.spans()):
+            raise no_preferences(len(arrays), arrays.n_items)
 
     def _fit_aligned(self, batch: Batch, schema: Schema) -> None:
         self._fit(batch, schema)
@@ -201,13 +209,13 @@ class Ranker(Persistent, ABC):
 
     def _describe_items(self, X: Any, items: Any) -> tuple[Any, Any]:
         """Return the features and the names of a prediction's columns, each if it is known."""
-        schema, own, features = self._schema, None, None
+        schema, given, features = self._schema, None, None
         if isinstance(X, Rankings) and items is None:
-            own = X._checked()._recoded(Encodings(items=schema.encodings.items))
+            given = X._checked()._recoded(Encodings(items=schema.encodings.items))
         if schema.items is not None:
-            features = schema.candidates(items) if own is None else schema.items_of(own)
+            features = schema.candidates(items) if given is None else schema.items_of(given)
         if items is None:
-            return features, schema.item_names if own is None else own.item_names
+            return features, schema.item_names if given is None else given.item_names
         if count_axes(items) == 2:
             return features, items.index if hasattr(items, "iloc") else None
         by_position = (
@@ -219,7 +227,11 @@ class Ranker(Persistent, ABC):
         """Return the dyads to predict, for a model with dyad features."""
         X = list(X) if isinstance(X, Iterator) else X
         if items is not None:
-            raise ValueError("with dyad features, the items to rank come inside X, not as items=")
+            raise ValueError(
+                Message(
+                    "with dyad features, the items to rank come inside X, not as ", Option("items")
+                )
+            )
         if isinstance(X, Rankings):
             data = X._checked()._recoded(self._schema.encodings)
             data._context_rows()
@@ -288,7 +300,8 @@ class Ranker(Persistent, ABC):
             )
             for rows in slices(max(1, shape[0]), max(1, _CELLS // shape[1]))
         ]
-        return np.concatenate([own[0] for own in found]), np.concatenate([own[1] for own in found])
+        indices, utilities = zip(*found, strict=True)
+        return np.concatenate(indices), np.concatenate(utilities)
 
     def utilities(self, rankings: Rankings) -> Floats:
         """Return one utility for each entry, in the order of ``rankings.item_index``."""
@@ -342,6 +355,9 @@ class PLRanker(Ranker):
     def _likelihood(self) -> Likelihood:
         return likelihood_for(getattr(self, "ties", "efron"))
 
+    def _effective_weights(self, arrays: RankingArrays) -> Floats:
+        return self._likelihood.effective_weights(arrays)
+
     def _distributions(self, X: Any, items: Any, *, whole: bool = False) -> Iterator[Distribution]:
         """Yield the distribution of each block of contexts; all probabilities come from these."""
         for utilities in self._blocks(X, items, whole=whole):
@@ -387,21 +403,16 @@ class PLRanker(Ranker):
 
 
 def _ranks(utilities: Floats) -> Ints:
-    if (overflown := np.isnan(utilities).any(axis=1)).any():
+    overflown = np.isnan(utilities).any(axis=1)
+    if overflown.any():
         raise ValueError(
             f"the utilities of {overflown.sum()} contexts overflow; rescale their features"
         )
     return rankdata(-utilities, method="min", axis=1).astype(np.int64, copy=False)
 
 
-def require_evidence(arrays: RankingArrays) -> None:
-    """Refuse data in which no ranking prefers anything to anything."""
-    if not any(effective_weights(arrays.between(*span)).any() for span in arrays.spans()):
-        raise no_evidence(len(arrays), arrays.n_items)
-
-
-def no_evidence(n_rankings: int, n_items: int) -> ValueError:
-    """Return the error for such data."""
+def no_preferences(n_rankings: int, n_items: int) -> ValueError:
+    """Return the error for data in which no ranking informs."""
     detail = "each has weight zero, fewer than two items, or only tied items"
     if n_items == 1:
         detail = "there is one class only (labels go in a one-dimensional y)"
@@ -416,16 +427,18 @@ def check_labels(arrays: RankingArrays, schema: Schema) -> None:
         )
 
 
-def warn_about_labels(evidence: Floats, groups: Ints, schema: Schema) -> None:
+def warn_about_labels(weights: Floats, groups: Ints, schema: Schema) -> None:
     """Warn of labels that never occur, and of groups of labels that are never compared."""
-    names, seen = schema.labels(), evidence > 0
+    names, seen = schema.labels(), weights > 0
     if not seen.all():
         warn_unseen(names[~seen])
     roots = np.unique(groups[seen])
     if len(roots) > 1:
         listed = "; ".join(f"[{show_some(names[groups == root])}]" for root in roots[:5])
+        if len(roots) > 5:
+            listed += "; ..."
         warn(
             f"the labels fall into {len(roots)} groups that are never compared, so utilities mean "
-            f"nothing across groups: {listed}{'; ...' * (len(roots) > 5)}",
+            f"nothing across groups: {listed}",
             IdentifiabilityWarning,
         )

@@ -16,7 +16,7 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, Ranker, check_labels
-from dyad.models.bilinpl import BilinPL
+from dyad.models.linear.estimators import BilinPL
 from dyad.models.plnet.estimator import PLNet
 from dyad.models.trees.forest import ForestPL
 from dyad.rankings.algebra import concatenate, effective_weights, total_weight

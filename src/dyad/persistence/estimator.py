@@ -56,12 +56,6 @@ class Persistent(BaseEstimator):
         """Return what was learnt, by attribute."""
         return {name: value for name, value in vars(self).items() if self._is_state(name)}
 
-    def _adopt(self, other: Self) -> None:
-        """Replace all that was learnt by what another estimator of this class has learnt."""
-        for name in [name for name in vars(self) if self._is_state(name)]:
-            delattr(self, name)
-        vars(self).update(other._state())
-
     def _to_node(self) -> Node:
         wire_names = {attribute: key for key, attribute in self._wire_attributes.items()}
         state = {wire_names.get(name, name): value for name, value in self._state().items()}
@@ -77,7 +71,8 @@ class Persistent(BaseEstimator):
         state = {cls._wire_attributes.get(key, key): value for key, value in node.fields.items()}
         if not all(map(cls._is_state, state)):
             raise ValueError(f"{cls.__name__} has attributes that are no fitted state")
-        vars(model).update(state)
+        for name, value in state.items():
+            setattr(model, name, value)
         if state:
             model._validate_params()
             if not model._is_sound():

@@ -21,7 +21,7 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {}
 
 
 def record(wire_name: str, /, **attributes: str) -> Callable[[_Class], _Class]:
-    """Register a data class; `attributes` says which one stands for a wire field of another name."""
+    """Register a data class; `attributes` maps the wire fields that it calls otherwise."""
 
     def register(kind: _Class) -> _Class:
         _RECORDS[wire_name] = kind, attributes
@@ -41,7 +41,7 @@ def record_node(value: Any) -> Node | None:
     for name, (kind, attributes) in _RECORDS.items():
         if type(value) is kind:
             listed = newest().records.get(name)
-            keys = [field.name for field in fields(value)] if listed is None else listed.split()
+            keys = [field.name for field in fields(kind)] if listed is None else listed.split()
             return Node(name, {key: getattr(value, attributes.get(key, key)) for key in keys})
     return None
 

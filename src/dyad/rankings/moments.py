@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from dyad._utils.typing import Floats
+from dyad._utils.typing import Flags, Floats
 from dyad.persistence.registry import record
-from dyad.rankings.algebra import effective_weights, item_weights
-from dyadcore.arrays import RankingArrays
+from dyad.rankings.batch import Batch
 from dyadcore.parallel import ordered_sum, slices
 
 BLOCK_CELLS = 1 << 17  # a float64 block of this size stays in the second-level cache
@@ -70,10 +69,10 @@ class Moments:
         """Return a table's columns centred and of unit variance, in float64."""
         return (table - self.mean) * self.gain(centred=True)
 
-    def is_far_from_zero(self, dtype: np.dtype[Any]) -> bool:
-        """Return whether a column's mean would swamp its variation in products."""
+    def far_from_zero(self, dtype: np.dtype[Any]) -> Flags:
+        """Return the columns whose mean would swamp their variation in products."""
         limit = 8 if dtype == np.float32 else 100
-        return bool(np.any((self.mean**2 > limit**2 * self.variance) & (self.variance > 0)))
+        return (self.mean**2 > limit**2 * self.variance) & (self.variance > 0)
 
 
 def _sums(table: Floats, weights: Floats, n_threads: int) -> list[Floats]:
@@ -89,14 +88,18 @@ def _sums(table: Floats, weights: Floats, n_threads: int) -> list[Floats]:
 
 
 def _sparse_sums(table: Any, weights: Floats, n_threads: int) -> list[Floats]:
-    width, own = table.shape[1], np.repeat(weights, np.diff(table.indptr))
+    width, by_cell = table.shape[1], np.repeat(weights, np.diff(table.indptr))
     origin = table[[np.argmax(weights)]].toarray()[0].astype(np.float64)
     gaps = table.data - origin[table.indices]
-    has_zeros = np.bincount(table.indices, own > 0, width) < np.count_nonzero(weights)
-    zeros = has_zeros * (weights.sum() - np.bincount(table.indices, own, width))
+    has_zeros = np.bincount(table.indices, by_cell > 0, width) < np.count_nonzero(weights)
+    zeros = has_zeros * (weights.sum() - np.bincount(table.indices, by_cell, width))
     with np.errstate(over="ignore", invalid="ignore"):
-        first = np.bincount(table.indices, own * gaps, width) - zeros * origin
-        return [origin, first, np.bincount(table.indices, own * gaps**2, width) + zeros * origin**2]
+        first = np.bincount(table.indices, by_cell * gaps, width) - zeros * origin
+        return [
+            origin,
+            first,
+            np.bincount(table.indices, by_cell * gaps**2, width) + zeros * origin**2,
+        ]
 
 
 @record("FeatureMoments")
@@ -109,28 +112,26 @@ class FeatureMoments:
     dyads: Moments
 
     @classmethod
-    def of(
-        cls, arrays: RankingArrays, contexts: Floats, items: Floats | None, n_threads: int
-    ) -> FeatureMoments:
+    def of(cls, batch: Batch, weights: Floats, by_item: Floats, n_threads: int) -> FeatureMoments:
         """Measure contexts once for each time they are used, and items once for each entry."""
-        evidence = effective_weights(arrays)
-        by_context = arrays.spread(evidence) if arrays.varying else evidence
+        arrays, items = batch.arrays, batch.table
+        by_context = arrays.spread(weights) if arrays.varying else weights
         if arrays.context is not None:
-            by_context = np.bincount(arrays.context, by_context, contexts.shape[0])
+            by_context = np.bincount(arrays.context, by_context, batch.contexts.shape[0])
         features: Floats = np.empty((0, 0))
         by_entry = np.empty(0)
         if arrays.features is not None:
-            features, by_entry = arrays.features, arrays.spread(evidence)
+            features, by_entry = arrays.features, arrays.spread(weights)
         return cls(
-            Moments.of(contexts, by_context, n_threads),
-            None if items is None else Moments.of(items, item_weights(arrays), n_threads),
+            Moments.of(batch.contexts, by_context, n_threads),
+            None if items is None else Moments.of(items, by_item, n_threads),
             Moments.of(features, by_entry, n_threads),
         )
 
     def has_widths(self, r: int, c: int | None, d: int) -> bool:
         """Return whether moments from a file are of so many features; None is no item table."""
         sides = self.contexts, self.items, self.dyads
-        shapes = [own and (own.mean.shape, own.variance.shape) for own in sides]
+        shapes = [side and (side.mean.shape, side.variance.shape) for side in sides]
         return shapes == [None if n is None else ((n,), (n,)) for n in (r, c, d)]
 
     def __add__(self, other: FeatureMoments) -> FeatureMoments:

@@ -12,10 +12,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from dyad._utils.messages import Message, Option
+from dyad._utils.progress import Progress
 from dyad._utils.typing import PathLike
 from dyad.persistence import archive
 from dyad.rankings.batch import Batch
-from dyad.solvers.parts import DataStats, Parts
+from dyad.solvers.objective import Point
+from dyad.solvers.parts import Parts
+from dyad.solvers.penalty import Penalty
+from dyad.solvers.stats import DataStats
 
 _PAUSE = 30  # times a write's duration, so that writing takes about 3% of a fit
 _CHECKED_ROWS = 4096
@@ -38,8 +43,11 @@ class Checkpoint:
                 found, self.state = stored["fingerprint"], dict(stored["state"])
             if found != fingerprint:
                 raise ValueError(
-                    f"{path} is the checkpoint of a fit with other data or parameters; delete it, "
-                    "or pass another file as checkpoint="
+                    Message(
+                        f"{path} is the checkpoint of a fit with other data or parameters; delete "
+                        "it, or pass another file as ",
+                        Option("checkpoint"),
+                    )
                 )
 
     @classmethod
@@ -52,7 +60,8 @@ class Checkpoint:
             for name, value in model.get_params().items()
             if name not in _FREE_TO_CHANGE
         }
-        sides = [side for side in vars(stats.moments).values() if side is not None]
+        moments = stats.moments
+        sides = [side for side in (moments.contexts, moments.items, moments.dyads) if side]
         means = [f"{value:.6g}" for side in sides for value in (*side.mean, *side.variance)]
         facts = type(model).__name__, parameters, means, f"{stats.weight:.9g}"
         return cls(path, hashlib.sha256(repr((facts, parts.total(_checksum))).encode()).hexdigest())
@@ -67,15 +76,21 @@ class Checkpoint:
 
     def keep(self, state: dict[str, Any]) -> None:
         """Write a state, unless the last write was only just now."""
-        if self._path is not None and (start := time.monotonic()) >= self._due:
+        start = time.monotonic()
+        if self._path is not None and start >= self._due:
             stored = {"fingerprint": self._fingerprint, "state": self.settled | state}
             archive.write(self._path, "checkpoint", stored)
             self._due = start + _PAUSE * (time.monotonic() - start)
 
-    def follower(self, n_iter: int) -> Callable[[Any], None]:
-        """Return a function that keeps each point of a solver that has done `n_iter` iterations."""
+    def recorder(self, progress: Progress, n_iter: int) -> Callable[[Point, Penalty], None]:
+        """Return a callback that shows and keeps each point of a solver, after `n_iter` others."""
         counter = count(n_iter + 1)
-        return lambda point: self.keep({"theta": point.theta, "n_iter": next(counter)})
+
+        def record(point: Point, penalty: Penalty) -> None:
+            progress.step(loss=penalty.value(point))
+            self.keep({"theta": point.theta, "n_iter": next(counter)})
+
+        return record
 
     def finish(self) -> None:
         """Delete the file, since the fit is over."""

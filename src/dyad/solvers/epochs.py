@@ -1,51 +1,31 @@
-"""Training a network: its first weights, one epoch, and when to slow down and stop."""
+"""Training by epochs of Adam or of staged steps, and when to slow down and stop."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
-from dyad.likelihood import likelihood_for
 from dyad.persistence.registry import record
-from dyad.rankings.algebra import effective_weights, item_weights, total_weight
+from dyad.rankings.algebra import item_weights
 from dyad.solvers.checkpoint import Checkpoint
-from dyad.solvers.objective import Point, Smooth
-from dyad.solvers.parts import DataStats, LocalParts, Parts
+from dyad.solvers.objective import Objective, Term
+from dyad.solvers.parts import LocalParts
 from dyad.solvers.stochastic import diverged, has_blown_up, hold_out, visits
-from dyadcore.network import ACTIVATIONS, Evaluator, Network
+from dyadcore.arrays import RankingArrays
 
 _HALVINGS = 4
 _SMALL_DATA = 2000  # below this many rankings an epoch shows little, so patience grows
 
 
-def first_layer_spread(network: Network) -> float:
-    """Return the deviation of the first weights: a sigmoid bends over a wider range."""
-    return 2.0 if ACTIVATIONS[network.activation] == "sigmoid" else 1.0
-
-
-def draw_weights(network: Network, rng: np.random.RandomState) -> Floats:
-    """Return random parameters under which the first layer's inputs have about unit variance.
-
-    Contexts, dyads and items each get an equal share of it, however many features they have.
-    """
-    w, spread = np.zeros(network.size), first_layer_spread(network)
-    (first, *later, output), (biases, *_) = network.layers(w)
-    sides = [network.n_contexts, network.n_dyad_features, network.n_item_inputs]
-    active = np.repeat([*sides[:2], 1 if network.labels else sides[2]], sides)
-    first[:] = rng.normal(0, 0.5 * spread, first.shape) / np.sqrt(active)[:, None]
-    biases[:] = rng.normal(0, 0.5 * spread, biases.shape)
-    for weights in later:
-        weights[:] = rng.normal(0, spread / np.sqrt(len(weights)), weights.shape)
-    output[:] = rng.normal(0, 0.3 / np.sqrt(len(output)), output.shape)
-    return w
-
-
 @record("State")
 @dataclass
 class State:
-    """The parameters, and what the solver carries from one epoch to the next."""
+    """The parameters, and what the solver carries from one epoch to the next.
+
+    A checkpoint stores this and `_Watch` by their fields' names.
+    """
 
     w: Floats
     moments: Floats  # Adam's running mean and mean square
@@ -63,56 +43,89 @@ class Steps:
     batch_size: int | None
 
 
-class Batches:
-    """A network's training data, part by part, less the rankings that are held out."""
+class Steppable(Protocol):
+    """A prepared part whose kernels take the steps. Each returns the summed NLL and its steps."""
+
+    arrays: RankingArrays
+    length: float  # of an average ranking
+
+    def with_arrays(self, arrays: RankingArrays) -> Self:
+        """Return the part for other rankings, over the same tables."""
+
+    def staged(self, w: Floats, order: Ints, rate: float, decay: float) -> tuple[float, int]:
+        """Step on each ranking of `order`, in place."""
+
+    def adam(
+        self,
+        w: Floats,
+        moments: Floats,
+        order: Ints,
+        batch_size: int,
+        rate: float,
+        decay: float,
+        steps_before: int,
+    ) -> tuple[float, int]:
+        """Step on each batch of `order`, in place."""
+
+
+class TrainingSet:
+    """The terms of a local objective, less the rankings that are held out for validation."""
 
     def __init__(
-        self, parts: LocalParts, share: float, labels: bool, rng: np.random.RandomState
+        self, objective: Objective, share: float, labels: bool, rng: np.random.RandomState
     ) -> None:
-        self._parts = parts
+        assert isinstance(objective.terms, LocalParts)
+        self._terms = objective.terms
         self._held: list[Ints] = []
-        self.validation: list[Evaluator] = []
+        self.validation: list[Term] = []
         self.seen: Any = False
         self.n, self.weight, entries, chance = 0, 0.0, 0.0, 0.0
-        for whole in parts:
-            self._held.append(held := hold_out(whole.arrays, share, labels, rng))
-            self.validation += [whole.only(held)] if len(held) else []
-            arrays = whole.without(held).arrays
-            informative = np.flatnonzero(weights := effective_weights(arrays))
-            self.n, self.weight = self.n + len(informative), self.weight + float(weights.sum())
+        for term in self._terms:
+            part: Steppable = term.part
+            held = hold_out(part.arrays, share, labels, rng)
+            self._held.append(held)
+            if len(held):
+                self.validation.append(replace(term, part=part.with_arrays(part.arrays.take(held))))
+            arrays = _without(term, held).part.arrays
+            informative, weight = np.flatnonzero(arrays.weights), float(arrays.weights.sum())
+            self.n, self.weight = self.n + len(informative), self.weight + weight
             self.seen = self.seen | (item_weights(arrays) > 0)
-            entries += whole.length * len(informative)
+            entries += part.length * len(informative)
             if len(informative):
                 sample = arrays.take(informative[:: 1 + arrays.n_entries // 50_000])
-                nll = likelihood_for("efron" if whole.ties else "breslow").loss(
-                    sample, np.zeros(sample.n_entries), 1
-                )[0]
-                chance += nll / total_weight(sample) * float(weights.sum())
+                nll = term.likelihood.loss(sample, np.zeros(sample.n_entries), 1)[0]
+                chance += nll / float(sample.weights.sum()) * weight
         # An average ranking's length, and its NLL under equal utilities.
         self.length, self.chance = entries / self.n, chance / self.weight
 
     def __len__(self) -> int:
-        return len(self._parts)
+        return len(self._terms)
 
-    def __getitem__(self, number: int) -> Evaluator:
-        part, held = self._parts[number], self._held[number]
-        return part.without(held) if len(held) else part
+    def __getitem__(self, number: int) -> Term:
+        term, held = self._terms[number], self._held[number]
+        return _without(term, held) if len(held) else term
 
     def validation_loss(self, w: Floats) -> float:
         """Return the NLL of an average held-out ranking."""
-        nll = sum(
-            likelihood_for("efron" if own.ties else "breslow").loss(
-                own.arrays, own.utilities(w), own.n_threads
-            )[0]
-            for own in self.validation
-        )
-        return nll / sum(total_weight(own.arrays) for own in self.validation)
+        nll = 0.0
+        for term in self.validation:
+            utilities = term.utility.forward(term.part, w)
+            nll += term.likelihood.loss(term.part.arrays, utilities, term.utility.n_threads)[0]
+        return nll / sum(float(term.weights.sum()) for term in self.validation)
 
 
-def epoch(data: Batches, state: State, steps: Steps, rng: np.random.RandomState) -> None:
+def _without(term: Term, rankings: Ints) -> Term:
+    """Return the term in which some rankings have no weight; nothing large is copied."""
+    weights = term.weights
+    weights[rankings] = 0
+    return replace(term, part=term.part.with_arrays(replace(term.part.arrays, weights=weights)))
+
+
+def epoch(data: TrainingSet, state: State, steps: Steps, rng: np.random.RandomState) -> None:
     """Visit each ranking once, on average, and record the mean loss met on the way."""
     total, n = 0.0, 0
-    for part, order in visits(data, data.n, data.weight, rng):
+    for term, order in visits(data, data.n, data.weight, rng):
+        part: Steppable = term.part
         if steps.batch_size is None:
             nll, taken = part.staged(state.w, order, steps.rate, steps.decay)
         else:
@@ -145,7 +158,7 @@ class _Watch:
 
 
 def train(
-    data: Batches,
+    data: TrainingSet,
     state: State,
     steps: Steps,
     rng: np.random.RandomState,
@@ -162,7 +175,8 @@ def train(
     Return the state, the epoch whose weights it holds, and whether training ended by itself.
     """
     watch = _Watch(state.w)
-    if stored := checkpoint.state:
+    stored = checkpoint.state
+    if stored:
         fresh, state, watch = state, State(**stored["state"]), _Watch(**stored["watch"])
         arrays = [state.w, watch.best_w, *state.moments]
         if [(a.shape, a.dtype) for a in arrays] != [(fresh.w.shape, fresh.w.dtype)] * 4:
@@ -174,7 +188,8 @@ def train(
         epoch(data, state, replace(steps, rate=rate), rng)
         loss = state.losses[-1]
         if data.validation:
-            state.validation_losses.append(loss := data.validation_loss(state.w))
+            loss = data.validation_loss(state.w)
+            state.validation_losses.append(loss)
         if not data.validation or loss < watch.best:
             watch.best, watch.best_epoch, watch.best_w = loss, len(state.losses), state.w.copy()
         progress.step(loss=loss, rate=rate)
@@ -185,14 +200,3 @@ def train(
             watch.waited, watch.halvings = 0, watch.halvings + 1
         checkpoint.keep({"state": vars(state), "watch": vars(watch), "rng": rng})
     return replace(state, w=watch.best_w), watch.best_epoch, watch.halvings > _HALVINGS
-
-
-class NetworkLoss(Smooth):
-    """The NLL of all rankings as a function of a network's parameters, for L-BFGS."""
-
-    def __init__(self, evaluators: Parts, stats: DataStats, size: int) -> None:
-        self._evaluators, self.stats, self.size = evaluators, stats, size
-
-    def at(self, theta: Floats) -> Point:
-        """Evaluate the loss and its gradient."""
-        return Point(theta, *self._evaluators.total(Evaluator.loss, theta.astype(self.stats.dtype)))

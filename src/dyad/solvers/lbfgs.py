@@ -6,36 +6,29 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
-from dyad.models.linear.curvature import Curvature, Whitening
-from dyad.solvers.objective import Point, Smooth, Solution
-
-# Iterations before the preconditioner is measured again; the number then doubles. Labels alone
-# get there sooner: theirs is cheap, and changes much as their worths move apart.
-_FIRST_RUN, _FIRST_RUN_OF_LABELS = 25, 3
+from dyad.solvers.objective import Objective, Point, Solution
+from dyad.solvers.penalty import Penalty
+from dyad.solvers.preconditioner import Preconditioner, Whitening
 
 
 def solve(
-    objective: Smooth,
+    objective: Objective,
     start: Point,
-    curvature: Curvature,
-    alpha: float,
+    preconditioner: Preconditioner,
+    penalty: Penalty,
     *,
     tol: float,
     max_iter: int,
-    progress: Progress,
-    keep: Callable[[Point], None] = lambda point: None,
+    callback: Callable[[Point, Penalty], None],
 ) -> Solution:
-    """Minimise the penalised objective from `start`, preconditioned first by `curvature`.
+    """Minimise the penalised objective from `start`; `callback` sees each iteration's point.
 
-    `keep` is shown each iteration's point.
+    The preconditioner is measured again after its lifetime, which then doubles.
     """
-    point, n_iter, budget, stalled = start, 0, _FIRST_RUN, False
-    if objective.has_only_labels and start is objective.origin:
-        budget = _FIRST_RUN_OF_LABELS
+    point, n_iter, budget, stalled = start, 0, preconditioner.lifetime, False
     while True:
-        run = _Run(objective, point, Whitening(curvature, alpha), alpha, tol, progress, keep)
+        run = _Run(objective, point, preconditioner.whitening(penalty), penalty, tol, callback)
         run.minimise(min(budget, max_iter - n_iter))
         n_iter += run.n_iter
         if run.converged or n_iter >= max_iter:
@@ -43,8 +36,9 @@ def solve(
         if run.point is point and stalled:
             # No step lowers the objective, under either preconditioner: only rounding is left.
             return Solution(point, n_iter, objective.is_close(run.decrement / 1e4, point, tol))
-        stalled, point, budget = run.point is point, run.point, max(2 * budget, _FIRST_RUN)
-        curvature = curvature.at(point)
+        stalled, point = run.point is point, run.point
+        preconditioner = preconditioner.at(point)
+        budget = max(2 * budget, Preconditioner.lifetime)
 
 
 class _Run:
@@ -52,18 +46,18 @@ class _Run:
 
     def __init__(
         self,
-        objective: Smooth,
+        objective: Objective,
         start: Point,
         whitening: Whitening,
-        alpha: float,
+        penalty: Penalty,
         tol: float,
-        progress: Progress,
-        keep: Callable[[Point], None],
+        callback: Callable[[Point, Penalty], None],
     ) -> None:
-        self.objective, self.whitening, self.alpha = objective, whitening, alpha
-        self.tol, self.progress, self.keep, self.n_iter = tol, progress, keep, 0
+        self.objective, self.whitening, self.penalty = objective, whitening, penalty
+        self.tol, self.callback, self.n_iter = tol, callback, 0
         self.start = self.point = self._trial = start
-        self._gradient = whitening.gradient(start.gradient(alpha))
+        self._first_value = penalty.value(start)
+        self._gradient = whitening.gradient(penalty.gradient(start))
         self.decrement = float(self._gradient @ self._gradient)
         # SciPy's first step has length 1; in this unit it is the preconditioner's Newton step.
         self._unit = np.sqrt(self.decrement)
@@ -93,14 +87,13 @@ class _Run:
             self._trial = self.objective.at(
                 self.start.theta + self.whitening.step(self._unit * white)
             )
-        self._gradient = self.whitening.gradient(self._trial.gradient(self.alpha))
-        gain = self._trial.value(self.alpha) - self.start.value(self.alpha)
+        self._gradient = self.whitening.gradient(self.penalty.gradient(self._trial))
+        gain = self.penalty.value(self._trial) - self._first_value
         return gain / self._unit**2, self._gradient / self._unit
 
     def _accept(self, intermediate_result: Any) -> None:
         self.point, self.decrement = self._trial, float(self._gradient @ self._gradient)
         self.n_iter += 1
-        self.progress.step(loss=self.point.value(self.alpha), alpha=self.alpha)
-        self.keep(self.point)
+        self.callback(self.point, self.penalty)
         if self.converged:
             raise StopIteration

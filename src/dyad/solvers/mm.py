@@ -8,13 +8,14 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from dyad._utils.memory import TooLargeError
-from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
-from dyad.models.linear.curvature import Curvature, Whitening
-from dyad.rankings.algebra import effective_weights, n_below
+from dyad.likelihood.base import Likelihood
+from dyad.rankings.algebra import n_below
+from dyad.solvers.hessian import hessian_operator
 from dyad.solvers.objective import Objective, Point, Solution
+from dyad.solvers.penalty import Penalty
+from dyad.solvers.preconditioner import Preconditioner, Whitening
 from dyadcore.arrays import RankingArrays
-from dyadcore.kernels import pl
 
 _MOST_WEIGHTS = 4096  # a larger factorisation would hold up Ctrl-C
 _HISTORY = 20
@@ -33,16 +34,15 @@ def refuse_large(n_weights: int) -> None:
 def solve(
     objective: Objective,
     start: Point,
-    curvature: Curvature,
-    alpha: float,
+    preconditioner: Preconditioner,
+    penalty: Penalty,
     *,
     tol: float,
     max_iter: int,
-    progress: Progress,
-    keep: Callable[[Point], None],
+    callback: Callable[[Point, Penalty], None],
 ) -> Solution:
     """Minimise the penalised objective as `lbfgs.solve` does. No iteration raises it."""
-    whitening, point = Whitening(curvature, alpha), start
+    whitening, point = preconditioner.whitening(penalty), start
     position: Floats = np.zeros(whitening.size)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=_HISTORY)
 
@@ -51,31 +51,31 @@ def solve(
             return objective.at(start.theta + whitening.step(white))
 
     for n_iter in range(max_iter + 1):
-        gradient = whitening.gradient(point.gradient(alpha))
-        if (
-            close := objective.is_close(float(gradient @ gradient), point, tol)
-        ) or n_iter == max_iter:
+        gradient = whitening.gradient(penalty.gradient(point))
+        close = objective.is_close(float(gradient @ gradient), point, tol)
+        if close or n_iter == max_iter:
             break
         factor = cho_factor(
-            _surrogate_hessian(objective, point, whitening, alpha), overwrite_a=True
+            _surrogate_hessian(objective, point, whitening, penalty), overwrite_a=True
         )
         step = -cho_solve(factor, gradient)
         history.append((position, step))
 
         # The single Newton step of eq. 24 can raise the objective, so shorten it until it does not.
-        ceiling = point.value(alpha) + objective.rounding(point)
+        ceiling = penalty.value(point) + objective.rounding(point)
         for length in 0.5 ** np.arange(40):
-            if (trial := visit(position + length * step)).value(alpha) <= ceiling:
+            trial = visit(position + length * step)
+            if penalty.value(trial) <= ceiling:
                 break
         else:
             break
         position, point = position + length * step, trial
         if len(history) > 1:
             leap = _extrapolate(history)
-            if (trial := visit(leap)).value(alpha) <= point.value(alpha):
+            trial = visit(leap)
+            if penalty.value(trial) <= penalty.value(point):
                 position, point = leap, trial
-        progress.step(loss=point.value(alpha), alpha=alpha)
-        keep(point)
+        callback(point, penalty)
     return Solution(point, n_iter, close)
 
 
@@ -89,13 +89,13 @@ def _extrapolate(history: deque[tuple[Floats, Floats]]) -> Floats:
 
 
 def _local_surrogate(
-    ties: int, chunk: RankingArrays, utilities: Floats
+    likelihood: Likelihood, chunk: RankingArrays, utilities: Floats
 ) -> Callable[[Floats], Floats]:
     # An entry's probabilities, summed over the stages, are its gradient plus its choice.
     expected = np.empty_like(utilities)
-    pl.loss(chunk, utilities, expected, ties)
+    likelihood.chunk_loss(chunk, utilities, expected)
     expected = np.maximum(
-        expected + (n_below(chunk) > 0) * chunk.spread(effective_weights(chunk)), 0
+        expected + (n_below(chunk) > 0) * chunk.spread(likelihood.effective_weights(chunk)), 0
     )
     mass = np.maximum(chunk.reduce(np.add, expected), np.finfo(float).tiny)
     # Any offset within a ranking gives a valid surrogate, and this mean the tightest.
@@ -103,14 +103,16 @@ def _local_surrogate(
 
 
 def _surrogate_hessian(
-    objective: Objective, point: Point, whitening: Whitening, alpha: float
+    objective: Objective, point: Point, whitening: Whitening, penalty: Penalty
 ) -> Floats:
     """Return the softmax-weighted second moment of the dyads, summed over the stages."""
-    local = partial(_local_surrogate, objective.ties)
-    product = whitening.operator(objective.sandwich(point.theta, local))
+    objective.likelihood.require_kernel("solver='mm'")  # the surrogate is Plackett-Luce's
+    local = partial(_local_surrogate, objective.likelihood)
+    surrogate = hessian_operator(objective, point.theta, local)
+    product = whitening.operator(lambda v: surrogate(v) + penalty.times(v))
     hessian = np.empty((whitening.size, whitening.size))
     for j in range(whitening.size):
         hessian[j] = product(np.eye(1, whitening.size, j)[0])
     ridge = max(_RIDGE, 100 * float(np.finfo(objective.stats.dtype).eps))
-    hessian[np.diag_indices_from(hessian)] += alpha * whitening.scale**2 + ridge
+    hessian[np.diag_indices_from(hessian)] += ridge
     return hessian

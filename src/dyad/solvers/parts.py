@@ -7,19 +7,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
-from scipy.sparse import issparse
-
 from dyad._utils.memory import is_mapped
-from dyad._utils.typing import Flags, Floats, Ints
-from dyad.rankings.algebra import effective_weights, item_weights
 from dyad.rankings.batch import Batch
-from dyad.rankings.moments import FeatureMoments
-from dyadcore.drivers import compared_groups, merged_groups
 
 _PIECE_ENTRIES, _PIECE_CELLS = 1 << 21, 1 << 25
 
@@ -32,7 +24,7 @@ def add(first: Any, second: Any) -> Any:
 
 
 class Parts(ABC):
-    """Things that stay where they are, while functions go to them."""
+    """Pieces of data. Functions are sent to them, and only the results come back."""
 
     @abstractmethod
     def map(self, function: Callable[..., Any], *args: Any) -> Parts:
@@ -100,57 +92,3 @@ def _same(value: Any) -> Any:
 
 def _applied(function: Callable[..., Any], make: Callable[[], Any], args: tuple[Any, ...]) -> Any:
     return function(make(), *args)
-
-
-@dataclass(frozen=True)
-class DataStats:
-    """What a first pass over the parts finds. Only rankings that hold a preference have weight."""
-
-    n_rankings: int
-    n_informative: int
-    n_entries: int
-    n_stored: int
-    weight: float
-    open_tail: bool
-    varying: bool
-    dtype: np.dtype[Any]
-    sparse: Flags  # the contexts, and the items
-    moments: FeatureMoments
-    # For labels: each one's evidence, and the first label of those that it is compared with.
-    label_evidence: Floats
-    label_groups: Ints
-
-    @classmethod
-    def of(cls, batch: Batch, labels: bool, n_threads: int) -> DataStats:
-        """Measure one part."""
-        arrays, evidence = batch.arrays, effective_weights(batch.arrays)
-        return cls(
-            len(arrays),
-            int(np.count_nonzero(evidence)),
-            arrays.n_entries,
-            len(arrays.items),
-            float(evidence.sum()),
-            arrays.open_tail,
-            arrays.varying,
-            batch.dtype,
-            np.array([issparse(batch.contexts), issparse(batch.items)]),
-            FeatureMoments.of(arrays, batch.contexts, batch.table, n_threads),
-            item_weights(arrays) if labels else np.empty(0),
-            compared_groups(arrays, effective_weights) if labels else np.empty(0, np.int32),
-        )
-
-    def __add__(self, other: DataStats) -> DataStats:
-        return DataStats(
-            self.n_rankings + other.n_rankings,
-            self.n_informative + other.n_informative,
-            self.n_entries + other.n_entries,
-            self.n_stored + other.n_stored,
-            self.weight + other.weight,
-            self.open_tail and other.open_tail,
-            self.varying or other.varying,
-            np.result_type(self.dtype, other.dtype),
-            self.sparse | other.sparse,
-            self.moments + other.moments,
-            self.label_evidence + other.label_evidence,
-            merged_groups(self.label_groups, other.label_groups),
-        )

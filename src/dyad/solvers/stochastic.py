@@ -8,6 +8,7 @@ import numpy as np
 
 from dyad._utils.typing import Floats, Ints
 from dyad.rankings.algebra import effective_weights, item_weights
+from dyad.solvers.objective import Term
 from dyadcore.arrays import RankingArrays
 
 _BLOW_UP = 10.0  # times the loss of a model that knows nothing
@@ -15,13 +16,15 @@ _FEWEST_TO_VALIDATE = 10
 
 
 def visits(
-    parts: Any, n_draws: int, weight: float, rng: np.random.RandomState
-) -> Iterator[tuple[Any, Ints]]:
+    terms: Any, n_draws: int, weight: float, rng: np.random.RandomState
+) -> Iterator[tuple[Term, Ints]]:
     """Yield an epoch: the parts in random order, each with its share of the rankings to draw."""
-    for number in rng.permutation(len(parts)) if len(parts) > 1 else [0]:
-        weights = effective_weights((part := parts[number]).arrays)
-        if n := int(np.ceil(n_draws * weights.sum() / weight - 1e-6)):
-            yield part, _draw_rankings(weights, n, rng)
+    for number in rng.permutation(len(terms)) if len(terms) > 1 else [0]:
+        term = terms[number]
+        weights = term.weights
+        n = int(np.ceil(n_draws * weights.sum() / weight - 1e-6))
+        if n:
+            yield term, _draw_rankings(weights, n, rng)
 
 
 def _draw_rankings(weights: Floats, n: int, rng: np.random.RandomState) -> Ints:
@@ -36,15 +39,17 @@ def _draw_rankings(weights: Floats, n: int, rng: np.random.RandomState) -> Ints:
 
 def hold_out(arrays: RankingArrays, share: float, labels: bool, rng: np.random.RandomState) -> Ints:
     """Draw validation rankings, but leave each label some training."""
-    rows = np.flatnonzero(weights := effective_weights(arrays))
+    weights = effective_weights(arrays)
+    rows = np.flatnonzero(weights)
     if not share or len(rows) < _FEWEST_TO_VALIDATE:
         return rows[:0]
     held = rng.permutation(rows)[: int(np.clip(round(share * len(rows)), 1, len(rows) - 1))]
     if not labels:
         return held
     weights[held] = 0
-    untrained, own = item_weights(replace(arrays, weights=weights)) == 0, arrays.take(held)
-    return held[~own.reduce(np.logical_or, untrained[own.items])]
+    untrained = item_weights(replace(arrays, weights=weights)) == 0
+    drawn = arrays.take(held)
+    return held[~drawn.reduce(np.logical_or, untrained[drawn.items])]
 
 
 def has_blown_up(nll: float, nll_of_chance: float, n_rankings: int) -> bool:

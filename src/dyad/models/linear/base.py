@@ -1,55 +1,66 @@
-"""What the four linear models share: one objective, three solvers, and one way to predict."""
-
-from __future__ import annotations
+"""What the four linear models share: their parameters, predictions and reports."""
 
 from abc import abstractmethod
 from dataclasses import replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import require_memory
-from dyad._utils.messages import IdentifiabilityWarning, show_some, warn
-from dyad._utils.parameters import COUNT, N_JOBS, THRESHOLD, VERBOSE, Interval, StrOptions
-from dyad._utils.progress import Progress
+from dyad._utils.messages import Message, Option, show
+from dyad._utils.parameters import (
+    AUTO,
+    COUNT,
+    N_JOBS,
+    NOT_NEGATIVE,
+    POSITIVE,
+    THRESHOLD,
+    VERBOSE,
+    StrOptions,
+)
 from dyad._utils.typing import Floats
+from dyad.inference.fit import LinearFit, critical_value
+from dyad.inference.information import DesignRows, Information, refuse_many
+from dyad.inference.shares import share_table, shares_with_gradients
+from dyad.inference.summary import coefficient_table
 from dyad.likelihood import TIES
-from dyad.models.linear import separation as flat
-from dyad.models.linear.curvature import Curvature
-from dyad.models.linear.marginal_likelihood import choose_alpha
-from dyad.models.online import OnlineRanker
-from dyad.models.reports import OnlineState, Reports
-from dyad.models.sharded import ShardedRanker
-from dyad.rankings.algebra import effective_weights
-from dyad.rankings.batch import Batch
-from dyad.rankings.moments import FeatureMoments
+from dyad.models.linear.explicit import coefficients, design_rows
+from dyad.models.linear.fitting import DEFAULT_TOL, Estimate, Fitter
+from dyad.models.linear.utility import item_side
+from dyad.models.parametric import ParametricPL, Training
+from dyad.rankings import Rankings
+from dyad.rankings.batch import Batch, all_pairs
 from dyad.rankings.schema import Schema, by_label
-from dyad.solvers import lbfgs, mm, sgd
-from dyad.solvers.checkpoint import Checkpoint
-from dyad.solvers.objective import Objective, Point, Solution
-from dyad.solvers.parts import DataStats, LocalParts, Parts
+from dyad.solvers import mm
+from dyad.solvers.parts import LocalParts
 from dyadcore.sparse_design import design_for
 
-_DEFAULT_TOL = {"lbfgs": 1e-7, "mm": 1e-7, "sgd": 1e-6}
-_SGD_ALPHA_SAMPLE = 20_000
 _VECTORS_HELD = 40  # L-BFGS's history, the gradients in flight, and temporaries
+_MOST_KEPT_BYTES = 1 << 26
+_MOST_SAVED_WEIGHTS, _MOST_SAVING_WORK = 512, 2e10
 
 
-class LinearRanker(Reports, ShardedRanker, OnlineRanker):
-    """Utilities xᵀWy + βᵀz. A subclass says which features it uses, and how it shows W and β."""
+class LinearRanker(ParametricPL):
+    """Utilities xᵀWy + βᵀz. A subclass says which features it uses, and how it shows W and β.
 
+    Standard errors need the training data. A model holds on to small data, without a copy, and
+    `save` keeps what follows from them; otherwise they are passed again.
+    """
+
+    _wire_attributes: ClassVar[dict[str, str]] = {"_stream": "_online"}
+    _training: Batch | None = None
+    _information: Information | None
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "alpha": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
-        "solver": [StrOptions(set(_DEFAULT_TOL))],
+        "alpha": [NOT_NEGATIVE, AUTO],
+        "solver": [StrOptions(set(DEFAULT_TOL))],
         "ties": TIES,
         "fit_intercept": ["boolean"],
         "scale": ["boolean"],
-        "tol": [Interval(Real, 0, None, closed="left"), None],
+        "tol": [NOT_NEGATIVE, None],
         "max_iter": [COUNT],
-        "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
+        "learning_rate": [POSITIVE, AUTO],
         "selective": ["boolean"],
         "threshold": THRESHOLD,
         "random_state": ["random_state"],
@@ -108,202 +119,54 @@ class LinearRanker(Reports, ShardedRanker, OnlineRanker):
             8.0 * _VECTORS_HELD * size, f"fitting {size:,} weights", "use fewer features or labels"
         )
 
-    def _objective(
-        self, parts: Parts, stats: DataStats, schema: Schema, earlier: FeatureMoments | None = None
-    ) -> Objective:
-        return Objective(
-            parts,
-            stats,
-            schema.widths[1],
-            labels=schema.uses_labels,
-            scale=self.scale,
-            intercept=self.fit_intercept,
-            ties=self._likelihood.kernel_rule,
-            n_threads=self._n_threads,
-            earlier=earlier,
-        )
-
-    @staticmethod
-    def _item_side(items: Any, schema: Schema) -> Floats | None:
-        """Return the item features: None for labels, and no columns if items do not count."""
-        if schema.uses_labels:
-            return None
-        return items if items.ndim == 2 else np.empty((items.shape[0], 0))
-
-    def _fit_shards(
-        self, parts: Parts, stats: DataStats, schema: Schema, checkpoint: Checkpoint
-    ) -> None:
+    def _train(self, training: Training) -> None:
         if self.selective and self.solver != "sgd":
             raise ValueError("selective=True samples rankings one by one, so it needs solver='sgd'")
-        unit = "epochs" if self.solver == "sgd" else "iterations"
-        with Progress(schema.model, self.verbose, unit=unit) as progress:
-            objective = self._objective(parts, stats, schema)
-            at_origin = Curvature(objective, objective.origin)
-            alpha, solution, schedule = self._solve(
-                objective, at_origin, parts, schema, progress, checkpoint
-            )
-            point, direction = solution.point, None
-            if alpha == 0:
-                if self.solver != "sgd" and not objective.has_only_labels:
-                    point = flat.minimum_norm(objective, point, at_origin)
-                # Separation shows only at the end of the road, where SGD does not arrive.
-                end = point
-                if self.solver == "sgd":
-                    end = lbfgs.solve(
-                        objective,
-                        point,
-                        at_origin,
-                        0,
-                        tol=_DEFAULT_TOL["lbfgs"],
-                        max_iter=1000,
-                        progress=progress,
-                    ).point
-                direction = flat.separating_direction(objective, end, at_origin)
+        self._set_estimate(Fitter(self, training).fit(), training.stats.dtype)
+        parts = training.parts
+        if (
+            isinstance(parts, LocalParts)
+            and parts.is_whole
+            and parts[0].n_bytes <= _MOST_KEPT_BYTES
+        ):
+            self._training = parts[0]
 
-        if direction is not None:
-            warn(
-                "the data show separation: the likelihood rises without bound along "
-                f"{_name_direction(objective, direction, schema)}, so no finite estimate exists "
-                "and the weights mean little; pass alpha='auto' or a positive alpha",
-                IdentifiabilityWarning,
-            )
-        elif not solution.converged:
-            warn(
-                f"solver={self.solver!r} stopped after {solution.n_iter} {unit} without reaching "
-                f"its tolerance; raise max_iter (now {self.max_iter}), tol or alpha"
-                + (", or change learning_rate, scale or solver" if self.solver == "sgd" else ""),
-                ConvergenceWarning,
-            )
-        steps = stats.n_informative * solution.n_iter
-        stream = OnlineState(
-            objective.moments, stats.weight, steps, at_origin.values.sum(), point.nll
-        )
-        self._finish(objective, point, alpha, solution.n_iter, stream)
-        self.n_draws_, self.n_updates_ = schedule.draws, schedule.step
-        self._keep(parts[0] if isinstance(parts, LocalParts) and parts.is_whole else None)
-
-    def _solve(
-        self,
-        objective: Objective,
-        at_origin: Curvature,
-        parts: Parts,
-        schema: Schema,
-        progress: Progress,
-        checkpoint: Checkpoint,
-    ) -> tuple[float, Solution, sgd.Schedule]:
-        tol = _DEFAULT_TOL[self.solver] if self.tol is None else self.tol
-        rng, state = check_random_state(self.random_state), checkpoint.state
-        point, curvature, n_iter = objective.origin, at_origin, 0
-        if "alpha" in state:
-            alpha = state["alpha"]
-            if self.solver != "sgd":
-                point, n_iter = objective.at(state["theta"]), state["n_iter"]
-                curvature = at_origin.at(point)
-        elif not isinstance(self.alpha, str):
-            alpha = float(self.alpha)
-        elif self.solver == "lbfgs":
-            alpha, point, curvature, n_iter = choose_alpha(
-                objective,
-                at_origin,
-                max_iter=self.max_iter,
-                progress=progress,
-                checkpoint=checkpoint,
-            )
-        else:
-            sample = self._sample(objective, parts, schema, rng)
-            with Progress(f"{schema.model} alpha", self.verbose, unit="iterations") as choosing:
-                alpha = choose_alpha(
-                    sample,
-                    at_origin if sample is objective else Curvature(sample, sample.origin),
-                    max_iter=1000,
-                    progress=choosing,
-                    checkpoint=Checkpoint(),
-                )[0]
-
-        checkpoint.settled["alpha"], weight = alpha, objective.stats.weight
-        limits: dict[str, Any] = {"tol": tol, "max_iter": max(0, self.max_iter - n_iter)}
-        limits["progress"] = progress
-        schedule = self._schedule(at_origin.values.sum() / weight, alpha / weight)
-        if self.solver == "sgd":
-            solution = sgd.solve(
-                objective, at_origin, alpha, schedule, rng, checkpoint=checkpoint, **limits
-            )
-        else:
-            solve = lbfgs.solve if self.solver == "lbfgs" else mm.solve
-            keep = checkpoint.follower(n_iter)
-            solution = solve(objective, point, curvature, alpha, keep=keep, **limits)
-        return alpha, replace(solution, n_iter=solution.n_iter + n_iter), schedule
-
-    def _sample(
-        self, objective: Objective, parts: Parts, schema: Schema, rng: np.random.RandomState
-    ) -> Objective:
-        """Return the objective on which to choose alpha: for SGD on large data, a sample's."""
-        share = _SGD_ALPHA_SAMPLE / objective.stats.n_informative
-        if self.solver != "sgd" or share >= 1:
-            return objective
-        assert isinstance(parts, LocalParts)
-        drawn = []
-        for part in parts:
-            rows = np.flatnonzero(effective_weights(part.arrays))
-            drawn.append(
-                part.take(rng.choice(rows, int(np.ceil(share * len(rows))), replace=False))
-            )
-        sample = LocalParts.of(*drawn)
-        return self._objective(sample, self._census(sample, schema), schema)
-
-    def _schedule(self, curvature: float, decay: float, cooling: float = 1.0) -> sgd.Schedule:
-        """Return SGD's schedule; by default, η₀ is half the inverse curvature of a ranking."""
-        auto = 0.5 * cooling / curvature if curvature else 1.0
-        rate = auto if isinstance(self.learning_rate, str) else float(self.learning_rate)
-        return sgd.Schedule(rate, decay, self.threshold if self.selective else None)
-
-    def _finish(
-        self, objective: Objective, point: Point, alpha: float, n_iter: int, stream: OnlineState
-    ) -> None:
-        scaling = objective.user_scaling
-        self._publish(*scaling.split(scaling.weights(point.theta).astype(objective.stats.dtype)))
-        self._theta, self._scaling = point.theta, scaling
-        self.alpha_, self.n_iter_, self._stream = alpha, n_iter, stream
-
-    def _continue(self, batch: Batch, schema: Schema) -> None:
-        before = self._stream if self.__sklearn_is_fitted__() else None
-        self._refuse_early(schema)
-        stats = self._census(parts := LocalParts.of(batch), schema)
-        objective = self._objective(
-            parts, stats, schema, None if before is None else before.moments
-        )
-        theta: Floats = np.zeros(objective.size)
-        weight = stats.weight
-        trace = float(Curvature(objective, objective.origin).values.sum())
-        steepest, steps, n_iter, alpha = trace / weight, 0, 0, 1.0
-        if before is not None:
-            theta = self._scaling.carried_to(objective.user_scaling, self._theta)
-            trace += before.trace
-            weight, steps, n_iter, alpha = (
-                before.weight + weight,
-                before.steps,
-                self.n_iter_,
+    def _continue(self, training: Training) -> None:
+        before = None
+        if self.__sklearn_is_fitted__():
+            before = Estimate(
+                self._theta,
+                self._scaling,
                 self.alpha_,
+                self.n_iter_,
+                self._online,
+                self.n_draws_,
+                self.n_updates_,
             )
-        alpha = alpha if isinstance(self.alpha, str) else float(self.alpha)
-        # A stream has no epochs to judge progress by, so the automatic rate falls as 1/√t.
-        cooling = 1 / np.sqrt(1 + steps / (5 * max(objective.size, 10)))
-        # It also starts gently, while the scaling rests on a handful of rankings.
-        cooling *= min(1.0, ((steps + len(batch.arrays)) / 20) ** 2)
-        # The rate must suit this batch as well as the average one.
-        schedule = self._schedule(max(trace / weight, steepest), alpha / weight, cooling)
-        schedule.step = steps
-        point = sgd.epoch(objective, theta, schedule, check_random_state(self.random_state))
-        self._finish(
-            objective,
-            point,
-            alpha,
-            n_iter + 1,
-            OnlineState(objective.moments, weight, schedule.step, trace),
-        )
-        self._keep(None)
-        draws, updates = (0, 0) if before is None else (self.n_draws_, self.n_updates_)
-        self.n_draws_, self.n_updates_ = draws + schedule.draws, updates + schedule.step - steps
+        fitter = Fitter(self, training, None if before is None else before.online.moments)
+        self._set_estimate(fitter.continue_from(before), training.stats.dtype)
+
+    def _set_estimate(self, estimate: Estimate, dtype: np.dtype[Any]) -> None:
+        scaling = estimate.scaling
+        self._publish(*scaling.split(scaling.weights(estimate.theta).astype(dtype)))
+        self._theta, self._scaling, self._online = estimate.theta, scaling, estimate.online
+        self.alpha_, self.n_iter_ = estimate.alpha, estimate.n_iter
+        self.n_draws_, self.n_updates_ = estimate.n_draws, estimate.n_updates
+        self._training = self._information = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "_training"}
+
+    def _state(self) -> dict[str, Any]:
+        state, batch = super()._state(), self._training
+        if batch is not None:
+            size = len(self._theta)
+            if (
+                size <= _MOST_SAVED_WEIGHTS
+                and batch.arrays.n_entries * size**2 <= _MOST_SAVING_WORK
+            ):
+                state["_information"] = self._measure(batch)
+        return state
 
     def _is_sound(self) -> bool:
         (r, c, d), (W, beta), known = self._schema.widths, self._weights(), self._information
@@ -320,8 +183,8 @@ class LinearRanker(Reports, ShardedRanker, OnlineRanker):
             and shapes == [(r + 1, c), (d,), (size,), (r,), (d,)]
             and self._theta.dtype == np.float64
             and (scaling.centre.shape, scaling.item_gain.shape) == ((r,), (c,))
-            and self._stream.moments.has_widths(r, None if self._schema.items is None else c, d)
-            and (known is None or known.hessian.shape == known.scatter.shape == (size, size))
+            and self._online.moments.has_widths(r, None if self._schema.items is None else c, d)
+            and (known is None or known.hessian.shape == known.meat.shape == (size, size))
         )
 
     def _for_items(self, items: Any) -> Floats:
@@ -330,7 +193,7 @@ class LinearRanker(Reports, ShardedRanker, OnlineRanker):
         return by_label(W, items) if self._schema.uses_labels else W
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        W, table = self._for_items(items), self._item_side(items, self._schema)
+        W, table = self._for_items(items), item_side(items, self._schema.uses_labels)
         dtype = self._precision(contexts, table)
         contexts, W = contexts.astype(dtype, copy=False), W.astype(dtype, copy=False)
         if table is not None and table.shape[0] > min(table.shape[1], contexts.shape[0]):
@@ -339,26 +202,182 @@ class LinearRanker(Reports, ShardedRanker, OnlineRanker):
         return contexts @ W[:-1] + W[-1]
 
     def _entries(self, batch: Batch) -> Floats:
-        table = self._item_side(batch.items, self._schema)
+        table = item_side(batch.items, self._schema.uses_labels)
         dtype = self._precision(batch.contexts, table, batch.arrays.features)
         design = design_for(
-            batch.arrays, batch.contexts, table, ties=True, n_threads=self._n_threads, dtype=dtype
+            batch.arrays, batch.contexts, table, n_threads=self._n_threads, dtype=dtype
         )
         w = np.concatenate([self._for_items(batch.items).ravel(), self._weights()[1]], dtype=float)
         return design.utilities(w)
 
+    def _design_rows(self, batch: Batch) -> DesignRows:
+        return design_rows(self._schema, self._scaling, self._online.moments, batch)
 
-def _name_direction(objective: Objective, theta: Floats, schema: Schema) -> str:
-    """Name the labels or features that carry most of a direction."""
-    matrix, beta = objective.scaling.split(theta)
-    sizes = np.append(np.linalg.norm(matrix, axis=0), np.abs(beta))
-    parts = []
-    columns = schema.item_names if schema.items is None else schema.items.columns
-    for kind, names, own in [
-        ("label" if schema.uses_labels else "item feature", columns, sizes[: matrix.shape[1]]),
-        ("dyad feature", schema.dyad_columns, sizes[matrix.shape[1] :]),
-    ]:
-        order = np.argsort(-own, kind="stable")[: np.count_nonzero(own > 0.6 * sizes.max())]
-        if len(order):
-            parts.append(f"{kind} {show_some(order if names is None else names[order])}")
-    return " and ".join(parts)
+    def _measure(self, batch: Batch) -> Information | None:
+        """Return the information in a batch, or None if it is not the training data."""
+        weights = self._effective_weights(batch.arrays)
+        found = Information.of(self._design_rows(batch), weights, self._theta, self._likelihood)
+        tolerance = 1e-5 if self._was_float32 else 1e-9
+        return None if abs(found.nll - self._online.nll) > tolerance * found.chance_nll else found
+
+    def _linear_fit(self, given: Any) -> LinearFit:
+        """Return the fit as inference takes it; `given` is the `rankings` of `summary`."""
+        check_is_fitted(self)
+        rankings, batch, information = None, self._training, self._information
+        if given is not None:
+            rankings, batch = self._read(*(given if isinstance(given, tuple) else (given, None)))
+        if batch is not None:
+            information = self._measure(batch)
+            if information is None:
+                raise ValueError(
+                    "these are not the data that the model was fitted on, or they have changed "
+                    "since; pass the training rankings, with their weights"
+                )
+        if information is None:
+            refuse_many(len(self._theta))
+            raise ValueError(
+                Message("this model does not hold its training data, so pass ", Option("rankings"))
+            )
+        strengths = np.full(len(self._theta), self.alpha_)
+        return LinearFit(
+            self._theta,
+            strengths,
+            self.alpha_,
+            self._likelihood,
+            information,
+            self._design_rows,
+            rankings,
+            batch,
+        )
+
+    def summary(
+        self,
+        rankings: Any = None,
+        *,
+        reference: Any = None,
+        robust: bool = False,
+        cluster: Any = None,
+        weight_type: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the coefficients with their standard errors, intervals and p-values.
+
+        At ``alpha=0`` these are the usual maximum-likelihood ones. Under a penalty, the errors
+        are posterior deviations under the normal prior that it stands for, and the coefficients
+        are shrunk towards 0.
+
+        Parameters
+        ----------
+        rankings : Rankings or (X, y), optional
+            The training data, if they take over 64 MB or the model was pickled. A saved model
+            needs them for `cluster`, or if it has over 512 weights.
+        reference : item, optional
+            The label that the others are compared with; by default, the first. Each category's
+            reference is its first level. References have no row.
+        robust : bool
+            Whether to use sandwich errors, which hold even if the model is wrong.
+        cluster : (n,) ids or "context", optional
+            Rankings with one id may depend on each other, as one person's answers do.
+        weight_type : {"frequency", "sampling"}, optional
+            What the rankings' weights are. Whole numbers count as frequencies by default.
+        level : float
+            The intervals' coverage.
+
+        Returns
+        -------
+        DataFrame
+            With the columns coef, std_err, z, p_value, low and high. A row such as "age:price"
+            belongs to a context feature and an item feature or label. One that cannot be
+            identified is NaN, and is named in a warning. ``attrs`` has the fit's statistics.
+        """
+        z_crit, fit = critical_value(level), self._linear_fit(rankings)
+        covariance, kind = fit.covariance(robust, cluster, weight_type)
+        reported = coefficients(self._schema, self._scaling, reference)
+        table = coefficient_table(
+            reported, fit.theta, covariance, fit.information.null_space, z_crit
+        )
+        table.attrs = fit.statistics(weight_type) | {"errors": kind} | table.attrs
+        return table
+
+    def aic(self, rankings: Any = None) -> float:
+        """Return 2 NLL + 2 df, with weights as frequencies; `rankings` is as in `summary`."""
+        return self._linear_fit(rankings).statistics("frequency")["aic"]
+
+    def bic(self, rankings: Any = None) -> float:
+        """Return 2 NLL + log(n) df, where n counts the rankings that hold a preference."""
+        return self._linear_fit(rankings).statistics("frequency")["bic"]
+
+    def shares(
+        self,
+        X: Any = None,
+        items: Any = None,
+        *,
+        baseline: Any = None,
+        sample_weight: Any = None,
+        rankings: Any = None,
+        robust: bool = False,
+        cluster: Any = None,
+        weight_type: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return each item's mean probability of coming first, with an interval.
+
+        Parameters
+        ----------
+        X, items
+            The contexts and the items on offer, as in `predict_proba`. To ask what happens if
+            an item is added or changed, pass a table that has it so. By default, both are those
+            of the training data.
+        baseline : optional
+            Other `items`, or with dyad features another X, for the same contexts. The result
+            then has the change from their shares too; an item that one side lacks has share 0.
+        sample_weight : (n,) array, optional
+            Multiplies the weights of `Rankings`.
+        rankings, robust, cluster, weight_type, level
+            As in `summary`. The intervals are by the delta method, and take X as given.
+
+        Returns
+        -------
+        DataFrame
+            With the columns share, std_err, low and high; with a baseline, also change,
+            change_low and change_high.
+        """
+        z_crit, fit = critical_value(level), self._linear_fit(rankings)
+        covariance, _ = fit.covariance(robust, cluster, weight_type)
+        X = rankings if X is None and isinstance(rankings, Rankings) else X
+        batch, names = self._on_offer(X, items)
+        after, before = shares_with_gradients(fit, batch, names, sample_weight), None
+        if baseline is not None:
+            scenario = X, baseline
+            if self._schema.n_dyad_features:
+                scenario = baseline, None
+                if len(baseline) != len(batch.arrays):
+                    raise ValueError(
+                        f"the baseline has {len(baseline):,} contexts, and needs the same "
+                        f"{len(batch.arrays):,}"
+                    )
+            before = shares_with_gradients(fit, *self._on_offer(*scenario), sample_weight)
+        return share_table(after, before, covariance, z_crit)
+
+    def _on_offer(self, X: Any, items: Any) -> tuple[Batch, pd.Index]:
+        """Return each context's items on offer, and the items' names."""
+        schema, training = self._schema, self._training if X is None else None
+        if schema.n_dyad_features:
+            batch = training if training is not None and items is None else self._listed(X, items)
+        elif training is None:
+            batch = all_pairs(*self._sides(X, items))
+        else:
+            contexts = (
+                training.context_rows(schema.model) if schema.n_contexts else training.contexts
+            )
+            batch = all_pairs(contexts, schema.candidates(items))
+        weights = None if training is None else training.arrays.weights
+        weights = X.weights if isinstance(X, Rankings) else weights
+        names = self._describe_items(X, items)[1]
+        names = pd.RangeIndex(batch.arrays.n_items) if names is None else pd.Index(names)
+        if schema.uses_labels and (batch.items < 0).any():
+            raise ValueError(
+                f"item {show(names[np.argmin(batch.items)])} is new, and a model of labels knows "
+                "nothing of it; fit on item features to ask about new items"
+            )
+        return replace(batch, arrays=replace(batch.arrays, weights=weights)), names

@@ -16,19 +16,21 @@ import numpy as np
 from scipy import sparse
 
 from dyad._utils.typing import Floats, Ints, Span
-from dyad.rankings.algebra import effective_weights
+from dyad.models.linear.utility import LinearUtility
 from dyad.rankings.moments import BLOCK_CELLS
-from dyad.solvers.objective import Objective, Point
+from dyad.solvers.objective import Objective, Point, Term
+from dyad.solvers.penalty import Penalty
+from dyad.solvers.preconditioner import Preconditioner, Whitening
 from dyadcore import tails
 from dyadcore.arrays import CHUNK_ENTRIES, RankingArrays
 from dyadcore.design import Design
-from dyadcore.kernels import pl
 from dyadcore.parallel import ordered_sum
 from dyadcore.sparse_design import design_for
 
 _WIDEST_FULL = 2048  # beyond this many columns, a covariance is cut to its diagonal
 _MOST_FULL_LABELS = 32
 _LEAST_SAMPLE, _SAMPLE_PER_COLUMN, _MOST_SHARE = 30_000, 150, 0.5
+_LIFETIME_FOR_LABELS = 3  # theirs is cheap, and changes much as their worths move apart
 _FLAT = 1e-12  # a variance below this share of the columns' own is rounding
 _LEAST_CURVATURE = 1e-6  # keeps certain outcomes from looking like unidentified directions
 
@@ -105,22 +107,23 @@ def _within(
     return [moment, total]
 
 
-def _sample(design: Design, share: float) -> Design:
+def _sample(term: Term, share: float) -> Design:
     """Return the design of some rankings, weighted to stand for all."""
-    n = len(design.arrays)
+    design, n = term.part, len(term.part.arrays)
     rows = np.sort(np.random.default_rng(0).choice(n, int(np.ceil(share * n)), replace=False))
     arrays = design.arrays.take(rows)
-    weights = effective_weights(arrays) * n / max(1, len(rows))
+    weights = term.likelihood.effective_weights(arrays) * n / max(1, len(rows))
     arrays = replace(
         arrays, weights=weights, context=rows if arrays.context is None else arrays.context
     )
-    options = {"ties": design.ties, "n_threads": design.n_threads, "dtype": design.dtype}
-    return design_for(arrays, design.contexts, design.items, **options)
+    return design_for(
+        arrays, design.contexts, design.items, n_threads=design.n_threads, dtype=design.dtype
+    )
 
 
-def _sums(design: Design, weights: Floats, share: float) -> list[Any]:
+def _sums(term: Term, weights: Floats, share: float) -> list[Any]:
     """Return the Hessian's trace in the utilities, and the three factors' moments."""
-    design = design if share == 1 else _sample(design, share)
+    design = term.part if share == 1 else _sample(term, share)
     arrays, operands, c = design.arrays, design.prepare(weights), design.shape[1]
     items = design.items
     if items is None and 0 < c <= _MOST_FULL_LABELS:
@@ -131,9 +134,8 @@ def _sums(design: Design, weights: Floats, share: float) -> list[Any]:
         utilities = (
             design.forward(span, chunk, operands) if weights.any() else np.zeros(len(chunk.items))
         )
-        h = np.empty_like(utilities)
-        pl.hessian_diagonal(chunk, utilities, h, design.ties)
-        floor = _LEAST_CURVATURE * chunk.spread(effective_weights(chunk))
+        h = term.likelihood.hessian_diagonal(chunk, utilities)
+        floor = _LEAST_CURVATURE * chunk.spread(term.likelihood.effective_weights(chunk))
         np.maximum(h, floor, out=h)
         mass = chunk.reduce(np.add, h)
         # A ranking's Hessian is close to diag(k) − k kᵀ / Σk, with k ∝ h and the same trace.
@@ -165,14 +167,12 @@ def _sums(design: Design, weights: Floats, share: float) -> list[Any]:
     return ordered_sum(part, arrays.spans(entries), design.n_threads)
 
 
-def _times_listed(design: Design) -> Floats:
-    stored = design.arrays.stored()
-    return 1.0 * np.bincount(
-        stored.items, stored.spread(effective_weights(design.arrays)), design.size
-    )
+def _times_listed(term: Term) -> Floats:
+    stored = term.part.arrays.stored()
+    return 1.0 * np.bincount(stored.items, stored.spread(term.weights), term.part.size)
 
 
-class Curvature:
+class Curvature(Preconditioner):
     """The approximate Hessian of the NLL at a point, in its eigenbasis.
 
     Attributes
@@ -182,11 +182,15 @@ class Curvature:
     """
 
     def __init__(self, objective: Objective, point: Point, rank: int | None = None) -> None:
-        stats, scaling = objective.stats, objective.scaling
-        self._objective, self._split = objective, scaling.split
+        assert isinstance(objective.utility, LinearUtility)
+        self._objective, self._utility = objective, objective.utility
+        stats, scaling = objective.stats, self._utility.scaling
+        self.has_only_labels = self._utility.has_only_labels
+        if self.has_only_labels and point is objective.origin:
+            self.lifetime = _LIFETIME_FOR_LABELS
         r, c, d = len(scaling.gain), len(scaling.item_gain), len(scaling.dyad_gain)
         if rank is None:
-            centred = objective.labels and c <= _MOST_FULL_LABELS and not stats.varying
+            centred = self._utility.labels and c <= _MOST_FULL_LABELS and not stats.varying
             rank = (r + int(scaling.intercept)) * (c - centred) + d
         share = max(_LEAST_SAMPLE, _SAMPLE_PER_COLUMN * max(r, c, d)) / stats.n_informative
         sampled = share < _MOST_SHARE and self._measure(point, share)
@@ -196,16 +200,16 @@ class Curvature:
     def _measure(self, point: Point, share: float) -> bool:
         """Set the axes from a share of the rankings, and return whether any of them informs."""
         objective = self._objective
-        stats, scaling = objective.stats, objective.scaling
+        stats, scaling = objective.stats, self._utility.scaling
         sums: list[Any]
-        bare = objective.has_only_labels and stats.open_tail
+        bare = self.has_only_labels and stats.open_tail
         if bare and tails.are_long(stats.n_entries, stats.n_stored):
             # In a long tail each probability is small, so curvature is the expected count.
-            chosen = objective.designs.total(_times_listed)
+            chosen = objective.terms.total(_times_listed)
             expected = np.maximum(point.nll_gradient + chosen, _LEAST_CURVATURE * chosen.mean())
             sums = [expected.sum(), np.empty(0), np.empty((0, 0)), expected, 0.0]
         else:
-            sums = objective.designs.total(_sums, scaling.weights(point.theta), share)
+            sums = objective.terms.total(_sums, scaling.weights(point.theta), share)
         trace, first, second, item_moment, item_total, *dyads = sums
         if share < 1 and not trace:
             return False
@@ -217,7 +221,7 @@ class Curvature:
         else:
             moment = np.block([[second, first[:, None]], [first, 1.0]])
             self._left = _axes(moment, moment.diagonal(), scaling.scale_rows)
-        if objective.labels and item_moment.ndim == 1:
+        if self._utility.labels and item_moment.ndim == 1:
             self._right = _Axes(item_moment, groups=None if stats.varying else stats.label_groups)
         else:
             self._right = _axes(item_moment, item_total, lambda m: m * scaling.item_gain[:, None])
@@ -233,9 +237,29 @@ class Curvature:
         """Measure it again at another point."""
         return Curvature(self._objective, point, int(np.count_nonzero(self.values)))
 
+    def whitening(self, penalty: Penalty) -> Whitening:
+        """Return the eigenbasis, scaled; it leaves out what the data do not determine."""
+        scale = self.inverse_roots(penalty)
+        return Whitening(
+            len(scale),
+            lambda white: self.out_of(scale * white),
+            lambda gradient: scale * self.into(gradient),
+        )
+
+    def inverse_roots(self, penalty: Penalty) -> Floats:
+        """Return 1/√ of the penalised Hessian's diagonal in the eigenbasis; 0 where flat."""
+        strengths = penalty.strengths
+        by_row = np.full(len(self._utility.scaling.gain) + 1, float(strengths["interactions"]))
+        by_row[-1] = strengths["main_effects"]
+        if self._left.vectors is not None:
+            by_row = by_row @ self._left.vectors**2
+        by_dyad = np.full(len(self._dyads.values), strengths["dyad_features"])
+        root = np.sqrt(self.values + np.append(np.repeat(by_row, self._shape[1]), by_dyad))
+        return np.divide(1, root, out=np.zeros_like(root), where=self.values > 0)
+
     def into(self, theta: Floats) -> Floats:
         """Return the coordinates of θ, or of a gradient, in the eigenbasis."""
-        matrix, beta = self._split(theta)
+        matrix, beta = self._utility.scaling.split(theta)
         matrix = self._right.into(self._left.into(matrix.T).T)
         return np.concatenate([matrix.ravel(), self._dyads.into(beta)])
 
@@ -244,43 +268,3 @@ class Curvature:
         cut = len(coordinates) - len(self._dyads.values)
         matrix = self._right.out_of(self._left.out_of(coordinates[:cut].reshape(self._shape).T).T)
         return np.concatenate([matrix.ravel(), self._dyads.out_of(coordinates[cut:])])
-
-
-class Even(Curvature):
-    """The same curvature in every direction, for an objective of which nothing more is known."""
-
-    def __init__(self, size: int, value: float) -> None:
-        self.values = np.full(size, value)
-
-    def at(self, point: Point) -> Curvature:
-        """Return the same."""
-        return self
-
-    def into(self, theta: Floats) -> Floats:
-        """Return θ."""
-        return theta
-
-    def out_of(self, coordinates: Floats) -> Floats:
-        """Return θ."""
-        return coordinates
-
-
-class Whitening:
-    """Coordinates in which the penalised Hessian is close to the identity."""
-
-    def __init__(self, curvature: Curvature, alpha: float) -> None:
-        self.curvature, self.size = curvature, len(curvature.values)
-        root = np.sqrt(curvature.values + alpha)
-        self.scale = np.divide(1, root, out=np.zeros_like(root), where=curvature.values > 0)
-
-    def step(self, white: Floats) -> Floats:
-        """Return the change in θ for a change in these coordinates."""
-        return self.curvature.out_of(self.scale * white)
-
-    def gradient(self, gradient: Floats) -> Floats:
-        """Return the gradient in these coordinates, given that in θ."""
-        return self.scale * self.curvature.into(gradient)
-
-    def operator(self, product: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
-        """Return a symmetric operator on θ in these coordinates."""
-        return lambda white: self.gradient(product(self.step(white)))

@@ -13,17 +13,17 @@ from dyad.models.linear.curvature import Curvature
 from dyad.solvers import lbfgs
 from dyad.solvers.checkpoint import Checkpoint
 from dyad.solvers.objective import Objective, Point
+from dyad.solvers.penalty import Penalty
 
 _LOOSE = 1e-3
 _ROUNDS = 20
-_REACH = np.log(100)  # how far one round trusts the quadratic
+_MAX_STEP = np.log(100)  # how far one round trusts the quadratic
 _SETTLED = 0.1
 
 
 def choose_alpha(
     objective: Objective,
     curvature: Curvature,
-    *,
     max_iter: int,
     progress: Progress,
     checkpoint: Checkpoint,
@@ -38,16 +38,17 @@ def choose_alpha(
     first = checkpoint.state.get("round", 0)
     if first:
         alpha, n_iter = checkpoint.state["trial_alpha"], checkpoint.state["n_iter"]
-        curvature = curvature.at(point := objective.at(checkpoint.state["theta"]))
+        point = objective.at(checkpoint.state["theta"])
+        curvature = curvature.at(point)
     for done in range(first + 1, _ROUNDS + 1):
         solution = lbfgs.solve(
             objective,
             point,
             curvature,
-            alpha,
+            Penalty.uniform(objective.utility.blocks, alpha),
             tol=_LOOSE,
             max_iter=max_iter - n_iter,
-            progress=progress,
+            callback=Checkpoint().recorder(progress, 0),
         )
         point, n_iter = solution.point, n_iter + solution.n_iter
         curvature = curvature.at(point)
@@ -64,14 +65,14 @@ def _best_for_quadratic(
     point: Point, curvature: Curvature, alpha: float, limits: tuple[float, float]
 ) -> float:
     values = curvature.values
-    # The quadratic is ½ Σ value · θ² − pull · θ.
-    pull = values * curvature.into(point.theta) - curvature.into(point.nll_gradient)
+    # The quadratic is ½ Σ value · θ² − linear_term · θ.
+    linear_term = values * curvature.into(point.theta) - curvature.into(point.nll_gradient)
 
-    def negative_log_evidence(log_alpha: float) -> float:
+    def negative_log_marginal(log_alpha: float) -> float:
         trial = np.exp(log_alpha)
-        return float(np.sum(np.log1p(values / trial) - pull**2 / (values + trial)))
+        return float(np.sum(np.log1p(values / trial) - linear_term**2 / (values + trial)))
 
-    bounds = np.clip(np.log(alpha) + np.array([-_REACH, _REACH]), *limits)
-    best = minimize_scalar(negative_log_evidence, bounds=bounds, options={"xatol": 1e-3})
+    bounds = np.clip(np.log(alpha) + np.array([-_MAX_STEP, _MAX_STEP]), *limits)
+    best = minimize_scalar(negative_log_marginal, bounds=bounds, options={"xatol": 1e-3})
     # Three digits are more than the choice is worth, and keep rounding noise out of it.
     return float(f"{np.exp(best.x):.3g}")

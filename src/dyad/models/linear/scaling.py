@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from dyad._utils.typing import Floats
 from dyad.persistence.registry import record
@@ -47,6 +48,22 @@ class Scaling:
             moments.dyads.gain(centred=True),
         )
 
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return (len(self.gain) + 1) * len(self.item_gain) + len(self.dyad_gain)
+
+    @property
+    def blocks(self) -> dict[str, slice]:
+        """The runs of θ: W's rows for the context features, its row for the constant, and β."""
+        width = len(self.item_gain)
+        cut = len(self.gain) * width
+        return {
+            "interactions": slice(0, cut),
+            "main_effects": slice(cut, cut + width),
+            "dyad_features": slice(cut + width, self.size),
+        }
+
     def split(self, theta: Floats) -> tuple[Floats, Floats]:
         """Return the matrix and the dyad part of a parameter vector, as views."""
         shape = len(self.gain) + 1, len(self.item_gain)
@@ -83,8 +100,11 @@ class Scaling:
         return np.vstack([features, self.intercept * matrix[-1]])
 
 
-def shifted(table: Floats, shift: Floats, dtype: np.dtype[Any]) -> Floats:
+def shifted(table: Any, shift: Floats, dtype: np.dtype[Any]) -> Floats:
     """Return ``table - shift`` in the given precision, subtracting before it rounds."""
+    if sparse.issparse(table):
+        ones = sparse.csr_array(np.ones((table.shape[0], 1)))
+        return (table - ones @ sparse.csr_array(shift[None])).astype(dtype)
     result = aligned_zeros((table.shape[0], table.shape[1]), dtype)
     for rows in row_blocks(table):
         result[rows] = table[rows] - shift

@@ -8,11 +8,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, cg
 
 from dyad._utils.typing import Floats
-from dyad.models.linear.curvature import Curvature, Whitening
-from dyad.rankings.algebra import effective_weights, n_below
-from dyad.solvers.objective import Objective, Point
+from dyad.models.linear.curvature import Curvature
+from dyad.rankings.algebra import n_below
+from dyad.solvers.hessian import hessian_operator
+from dyad.solvers.objective import Objective, Point, Term
+from dyad.solvers.penalty import Penalty
+from dyad.solvers.preconditioner import Whitening
 from dyadcore.arrays import CHUNK_ENTRIES
-from dyadcore.design import Design
 
 _MOST_UNIDENTIFIED = 256
 _CG_STEPS = 300
@@ -30,7 +32,7 @@ class _Filter:
         threshold: float,
         rtol: float,
     ) -> None:
-        self._hessian = whitening.operator(objective.hessian(point.theta))
+        self._hessian = whitening.operator(hessian_operator(objective, point.theta))
         self._rtol = rtol
         self._shifted = _ridged(self._hessian, whitening.size, threshold)
 
@@ -45,7 +47,8 @@ def minimum_norm(objective: Objective, point: Point, at_origin: Curvature) -> Po
     The preconditioner already excludes what each table leaves open by itself. Random probes
     find the rest, such as a dyad feature that repeats an item feature.
     """
-    whitening = Whitening(at_origin, 0.0)
+    no_penalty = Penalty.uniform(objective.utility.blocks, 0.0)
+    whitening, scale = at_origin.whitening(no_penalty), at_origin.inverse_roots(no_penalty)
     exact = objective.stats.dtype == np.float64
     keep_flat = _Filter(
         objective, objective.origin, whitening, *((1e-10, 1e-8) if exact else (1e-5, 1e-5))
@@ -53,17 +56,14 @@ def minimum_norm(objective: Objective, point: Point, at_origin: Curvature) -> Po
     rng, found = np.random.default_rng(0), np.empty((0, objective.size))
     while len(found) < min(_MOST_UNIDENTIFIED, whitening.size):
         probe = keep_flat(rng.standard_normal(whitening.size))
-        if np.linalg.norm(probe * (whitening.scale > 0)) < 1e-4:
+        if np.linalg.norm(probe * (scale > 0)) < 1e-4:
             break
         flat = keep_flat(probe)
         direction = whitening.step(flat)
         rest = direction - (found @ direction) @ found
         if np.linalg.norm(flat) < 0.9 * np.linalg.norm(probe):
             break
-        if (
-            np.linalg.norm(rest)
-            <= (1e-5 if exact else 1e-3) * whitening.scale[whitening.scale > 0].min()
-        ):
+        if np.linalg.norm(rest) <= (1e-5 if exact else 1e-3) * scale[scale > 0].min():
             break
         rest -= (found @ rest) @ found
         found = np.vstack([found, rest / np.linalg.norm(rest)])
@@ -81,9 +81,9 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
     A solver that follows such a direction leaves almost no curvature along it. So the candidate
     is the part of θ without curvature, and the proof is that it breaks no observed preference.
     """
-    if objective.has_only_labels and objective.designs.total(_all_beat_each_other):
+    if at_origin.has_only_labels and objective.terms.total(_all_beat_each_other):
         return None
-    whitening = Whitening(at_origin, 0.0)
+    whitening = at_origin.whitening(Penalty.uniform(objective.utility.blocks, 0.0))
     if objective.stats.dtype == np.float32:
         point = _newton_steps(objective, point, whitening)
     gradient = np.linalg.norm(whitening.gradient(point.nll_gradient))
@@ -93,8 +93,7 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
     white = at_origin.into(point.theta) * np.sqrt(at_origin.values)
     direction, slack = point.theta, 1e-5 if objective.stats.dtype == np.float64 else 1e-3
     for _ in range(5):
-        weights = objective.scaling.weights(direction)
-        widest, worst = objective.designs.total(_margins, weights, combine=np.maximum)
+        widest, worst = objective.terms.total(_margins, direction, combine=np.maximum)
         if widest < 1:
             break
         if worst < slack * widest:
@@ -108,7 +107,9 @@ def _newton_steps(objective: Objective, point: Point, whitening: Whitening) -> P
     """Go on by the gradient alone: a float32 loss goes flat long before its gradient does."""
     gradient = whitening.gradient(point.nll_gradient)
     for _ in range(_NEWTON_STEPS):
-        hessian = _ridged(whitening.operator(objective.hessian(point.theta)), whitening.size, 1e-6)
+        hessian = _ridged(
+            whitening.operator(hessian_operator(objective, point.theta)), whitening.size, 1e-6
+        )
         step = cg(hessian, gradient, rtol=1e-2, maxiter=_CG_STEPS)[0]
         with np.errstate(all="ignore"):
             trial = objective.at(point.theta - whitening.step(step))
@@ -123,28 +124,33 @@ def _ridged(product: Callable[[Floats], Floats], size: int, ridge: float) -> Lin
     return LinearOperator((size, size), lambda v: product(v) + ridge * v, dtype=float)
 
 
-def _all_beat_each_other(design: Design) -> bool:
+def _all_beat_each_other(term: Term) -> bool:
     """Return whether the first rankings already chain wins from each label to each other one.
 
     That is Ford's condition, under which the worths have a finite estimate.
     """
-    arrays = design.arrays
+    arrays = term.part.arrays
     part = arrays.stored().chunk(arrays.stored().spans(max(CHUNK_ENTRIES, 40 * arrays.n_items))[0])
-    losers = np.flatnonzero(part.spread(effective_weights(part) > 0) & (part.positions() > 0))
+    losers = np.flatnonzero(
+        part.spread(term.likelihood.effective_weights(part) > 0) & (part.positions() > 0)
+    )
     losers = losers if part.tied is None else losers[part.tied[losers] == 0]
     edges = np.ones(len(losers), bool), (part.items[losers - 1], part.items[losers])
     wins = csr_array(edges, shape=(arrays.n_items,) * 2)
     return bool(connected_components(wins, connection="strong", return_labels=False) == 1)
 
 
-def _margins(design: Design, weights: Floats) -> tuple[float, float]:
+def _margins(term: Term, theta: Floats) -> tuple[float, float]:
     """Return the largest margin of a tie group over the next, and the largest shortfall."""
-    operands = design.prepare(weights)
+    design = term.part
+    operands = design.prepare(term.utility.scaling.weights(theta))
     widest = worst = 0.0
     for span, chunk in design.arrays.chunks():
         u = design.forward(span, chunk, operands)
         starts = np.arange(len(u)) if chunk.tied is None else np.flatnonzero(chunk.tied == 0)
-        counts = (n_below(chunk) > 0)[starts] & (chunk.spread(effective_weights(chunk)) > 0)[starts]
+        counts = (n_below(chunk) > 0)[starts] & (
+            chunk.spread(term.likelihood.effective_weights(chunk)) > 0
+        )[starts]
         if counts.any():
             low, high = np.minimum.reduceat(u, starts), np.maximum.reduceat(u, starts)
             margin = (low - np.roll(high, -1))[counts]

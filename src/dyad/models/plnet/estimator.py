@@ -12,28 +12,35 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import require_memory
 from dyad._utils.messages import warn
-from dyad._utils.parameters import COUNT, N_JOBS, VERBOSE, Interval, StrOptions
+from dyad._utils.parameters import (
+    AUTO,
+    COUNT,
+    N_JOBS,
+    NOT_NEGATIVE,
+    POSITIVE,
+    VERBOSE,
+    Interval,
+    StrOptions,
+)
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.likelihood import TIES
-from dyad.models.linear.curvature import Even
-from dyad.models.online import OnlineRanker
-from dyad.models.sharded import ShardedRanker
-from dyad.rankings.algebra import effective_weights
+from dyad.models.parametric import ParametricPL, Training
+from dyad.models.plnet.utility import NetworkUtility
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import FeatureMoments, carry_over
 from dyad.rankings.schema import Schema
 from dyad.solvers import epochs, lbfgs
 from dyad.solvers.checkpoint import Checkpoint
-from dyad.solvers.epochs import NetworkLoss
-from dyad.solvers.objective import Point
-from dyad.solvers.parts import DataStats, LocalParts, Parts
-from dyadcore.network import ACTIVATIONS, Evaluator, Network
+from dyad.solvers.objective import Objective, Point
+from dyad.solvers.penalty import Penalty
+from dyad.solvers.preconditioner import IdentityPreconditioner
+from dyadcore.network import ACTIVATIONS, Network
 
 _MOST_HELD_OUT = 100_000  # of data in several parts, since these rankings stay in memory
 
 
-class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
+class PLNet(ParametricPL, wire_name="PLNet"):
     """The Plackett-Luce network (section 6): utility = a multilayer perceptron on [x, z, y].
 
     It takes whichever of context features x, dyad features z and item features y the data have;
@@ -88,14 +95,14 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
         "hidden_layer_sizes": ["array-like", COUNT],
         "activation": [StrOptions(set(ACTIVATIONS))],
         "solver": [StrOptions({"adam", "sbp", "lbfgs"})],
-        "alpha": [Interval(Real, 0, None, closed="left")],
-        "learning_rate": [Interval(Real, 0, None, closed="neither"), StrOptions({"auto"})],
-        "batch_size": [COUNT, StrOptions({"auto"})],
+        "alpha": [NOT_NEGATIVE],
+        "learning_rate": [POSITIVE, AUTO],
+        "batch_size": [COUNT, AUTO],
         "max_iter": [COUNT],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
         "n_iter_no_change": [COUNT],
-        "tol": [Interval(Real, 0, None, closed="left")],
+        "tol": [NOT_NEGATIVE],
         "ties": TIES,
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,
@@ -137,26 +144,22 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _fit_shards(
-        self, parts: Parts, stats: DataStats, schema: Schema, checkpoint: Checkpoint
-    ) -> None:
+    def _train(self, training: Training) -> None:
+        stats, checkpoint = training.stats, training.checkpoint
         rng = checkpoint.first_rng(check_random_state(self.random_state))
-        network = self._shape(schema, stats.moments)
-        state, unit = _first_state(network, stats, rng), "epochs"
-        evaluators = parts.map(
-            _evaluator, network, stats.dtype, self._likelihood.kernel_rule, self._n_threads
-        )
-        if self.solver == "lbfgs":
-            unit, seen = "iterations", stats.label_evidence > 0
-            ended = self._minimise(NetworkLoss(evaluators, stats, network.size), state, checkpoint)
-            best = len(state.losses)
-        else:
-            assert isinstance(evaluators, LocalParts)
-            share = self.validation_fraction * self.early_stopping
-            if len(evaluators) > 1:
-                share = min(share, _MOST_HELD_OUT / stats.n_informative)
-            data = epochs.Batches(evaluators, share, schema.uses_labels, rng)
-            with Progress(schema.model, self.verbose, unit=unit) as progress:
+        network = self._shape(training.schema, stats.moments)
+        utility = NetworkUtility(network, stats.dtype, training.n_threads)
+        state, objective = _first_state(utility, rng), training.objective(utility)
+        unit = "iterations" if self.solver == "lbfgs" else "epochs"
+        with Progress(training.schema.model, self.verbose, unit=unit) as progress:
+            if self.solver == "lbfgs":
+                ended = self._minimise(objective, state, progress, checkpoint)
+                best, seen = len(state.losses), stats.label_weights > 0
+            else:
+                share = self.validation_fraction if self.early_stopping else 0
+                if len(training.local_parts) > 1:
+                    share = min(share, _MOST_HELD_OUT / stats.n_informative)
+                data = epochs.TrainingSet(objective, share, network.labels, rng)
                 state, best, ended = epochs.train(
                     data,
                     state,
@@ -168,7 +171,7 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
                     progress=progress,
                     checkpoint=checkpoint,
                 )
-            seen = data.seen
+                seen = data.seen
         if not ended:
             warn(
                 f"PLNet was still improving after max_iter={self.max_iter} {unit}; raise it",
@@ -176,43 +179,41 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
             )
         self._finish(network, state, stats.moments, stats.weight, seen, best)
 
-    def _minimise(self, loss: NetworkLoss, state: epochs.State, checkpoint: Checkpoint) -> bool:
+    def _minimise(
+        self, objective: Objective, state: epochs.State, progress: Progress, checkpoint: Checkpoint
+    ) -> bool:
         """Run L-BFGS on the state, and return whether it converged."""
-        theta = checkpoint.state.get("theta", state.w).reshape(loss.size).astype(np.float64)
-        state.losses, weight = checkpoint.state.get("losses", []), loss.stats.weight
+        theta = checkpoint.state.get("theta", state.w).reshape(objective.size).astype(np.float64)
+        state.losses = checkpoint.state.get("losses", [])
 
-        def keep(point: Point) -> None:
-            state.losses.append(point.nll / weight)
+        def record(point: Point, penalty: Penalty) -> None:
+            progress.step(loss=penalty.value(point))
+            state.losses.append(point.nll / objective.stats.weight)
             checkpoint.keep({"theta": point.theta, "losses": state.losses})
 
-        with Progress("PLNet", self.verbose, unit="iterations") as progress:
-            solution = lbfgs.solve(
-                loss,
-                loss.at(theta),
-                Even(loss.size, weight),
-                self.alpha,
-                tol=self.tol,
-                max_iter=self.max_iter - len(state.losses),
-                progress=progress,
-                keep=keep,
-            )
+        solution = lbfgs.solve(
+            objective,
+            objective.at(theta),
+            IdentityPreconditioner(objective),
+            Penalty.uniform(objective.utility.blocks, self.alpha),
+            tol=self.tol,
+            max_iter=self.max_iter - len(state.losses),
+            callback=record,
+        )
         state.w = solution.point.theta.astype(state.w.dtype)
         return solution.converged
 
-    def _continue(self, batch: Batch, schema: Schema) -> None:
-        rng, parts = check_random_state(self.random_state), LocalParts.of(batch)
-        stats = self._census(parts, schema)
-        moments, weight, seen = stats.moments, stats.weight, stats.label_evidence > 0
+    def _continue(self, training: Training) -> None:
+        rng, stats = check_random_state(self.random_state), training.stats
+        moments, weight, seen = stats.moments, stats.weight, stats.label_weights > 0
         fitted = self.__sklearn_is_fitted__()
         if fitted:
             moments, weight = self._moments + moments, self._weight + weight
-        network = self._shape(schema, moments)
-        state = _first_state(network, stats, rng)
+        network = self._shape(training.schema, moments)
+        state = _first_state(NetworkUtility(network, stats.dtype), rng)
         if fitted:
-            if (network.widths, network.activation) != (
-                self._network.widths,
-                self._network.activation,
-            ):
+            before = self._network
+            if (network.widths, network.activation) != (before.widths, before.activation):
                 raise ValueError("the layers have changed since the last fit, so call fit again")
             # New labels keep their first weights, at the end.
             old, new = deepcopy(self._solver_state), state
@@ -227,10 +228,8 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
             first[: len(gain)] *= factors[:, None]
             if network.labels:
                 seen[: len(self._seen)] |= self._seen
-        evaluators = parts.map(
-            _evaluator, network, state.w.dtype, self._likelihood.kernel_rule, self._n_threads
-        )
-        data = epochs.Batches(evaluators, 0, schema.uses_labels, rng)
+        utility = NetworkUtility(network, state.w.dtype, training.n_threads)
+        data = epochs.TrainingSet(training.objective(utility), 0, network.labels, rng)
         epochs.epoch(data, state, self._steps(data, network, weight), rng)
         self._finish(network, state, moments, weight, seen, len(state.losses))
 
@@ -242,13 +241,12 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
                 f"{self.hidden_layer_sizes!r}; for a model without hidden layers use BilinPL"
             )
         sides = [side for side in (moments.contexts, moments.dyads, moments.items) if side]
-        n_item_inputs = schema.n_items * schema.uses_labels
         network = Network(
             widths,
             ACTIVATIONS.index(self.activation),
             schema.n_contexts,
             schema.n_dyad_features,
-            n_item_inputs if moments.items is None else len(moments.items.mean),
+            schema.widths[1],
             schema.uses_labels,
             np.concatenate([side.mean for side in sides]),
             np.concatenate([side.gain(centred=True) for side in sides]),
@@ -256,7 +254,7 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
         require_memory(64.0 * network.size, f"fitting {network.size:,} weights", "use fewer units")
         return network
 
-    def _steps(self, data: epochs.Batches, network: Network, weight: float) -> epochs.Steps:
+    def _steps(self, data: epochs.TrainingSet, network: Network, weight: float) -> epochs.Steps:
         n, batch_size = data.n, None
         if self.solver == "sbp":
             # A ranking's gradient grows with its length, and the output's with the last width.
@@ -328,33 +326,16 @@ class PLNet(ShardedRanker, OnlineRanker, wire_name="PLNet"):
         cut = len(w) - network.n_item_inputs * network.widths[0]
         known = w[cut:].reshape(network.n_item_inputs, -1)
         rows = known[items]
-        if (unseen := (items < 0) | ~self._seen[items]).any():
+        unseen = (items < 0) | ~self._seen[items]
+        if unseen.any():
             rows[unseen] = known[self._seen].mean(axis=0)
         return replace(network, n_item_inputs=len(items)), np.append(w[:cut], rows)
 
     def _entries(self, batch: Batch) -> Floats:
         network, w = self._for_items(batch.items)
-        return _evaluator(
-            batch, network, w.dtype, self._likelihood.kernel_rule, self._n_threads
-        ).utilities(w)
-
-    def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        return self._matrix_from_entries(contexts, items)
+        utility = NetworkUtility(network, w.dtype, self._n_threads)
+        return utility.forward(utility.prepare(batch, self._likelihood), w)
 
 
-def _evaluator(batch: Batch, network: Network, dtype: Any, ties: int, n_threads: int) -> Evaluator:
-    return Evaluator(
-        network,
-        batch.arrays,
-        batch.contexts,
-        batch.table,
-        dtype=dtype,
-        ties=ties,
-        weights=effective_weights(batch.arrays),
-        n_threads=n_threads,
-    )
-
-
-def _first_state(network: Network, stats: DataStats, rng: np.random.RandomState) -> epochs.State:
-    w = epochs.draw_weights(network, rng).astype(stats.dtype)
-    return epochs.State(w, np.zeros((2, len(w)), stats.dtype))
+def _first_state(utility: NetworkUtility, rng: np.random.RandomState) -> epochs.State:
+    return epochs.State(utility.start(rng), np.zeros((2, utility.size), utility.dtype))

@@ -1,9 +1,10 @@
-"""The bilinear Plackett-Luce model, and its special case for plain labels."""
+"""The four linear models, which differ in the features that they use."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import dense
@@ -37,12 +38,12 @@ class _MatrixRanker(LinearRanker):
     def item_vectors(self, items: Any = None) -> Floats:
         """Return a vector for each item; `items` is as in `decision_function`."""
         self._require_vectors()
-        own: Any = self._schema.candidates(items)
-        W = self._for_items(own)
+        candidates: Any = self._schema.candidates(items)
+        W = self._for_items(candidates)
         if self._items_are_vectors():
-            return dense(own).astype(self._precision(own))
+            return dense(candidates).astype(self._precision(candidates))
         return np.ascontiguousarray(
-            W.T if own.ndim == 1 else own @ W.T.astype(self._precision(own))
+            W.T if candidates.ndim == 1 else candidates @ W.T.astype(self._precision(candidates))
         )
 
     def _require_vectors(self) -> None:
@@ -57,7 +58,8 @@ class _MatrixRanker(LinearRanker):
     def _best(self, contexts: Floats, items: Any, k: int, excluded: Any) -> tuple[Ints, Floats]:
         if items.ndim == 1 or items.shape[0] <= _FEW_ITEMS:
             return super()._best(contexts, items, k, excluded)
-        W = self._weights()[0].astype(dtype := self._precision(contexts, items))
+        dtype = self._precision(contexts, items)
+        W = self._weights()[0].astype(dtype)
 
         def tiles(rows: slice) -> Callable[[slice], Floats]:
             queries = contexts[rows].astype(dtype, copy=False) @ W[:-1] + W[-1]
@@ -139,3 +141,89 @@ class LinPL(_MatrixRanker, wire_name="LinPL"):
     """
 
     _uses = frozenset({"contexts", "labels", "dyads", "sparse"})
+
+
+class JointPL(LinearRanker, wire_name="JointPL"):
+    """The joint-feature Plackett-Luce model (eq. 12): utility = wᵀΦ.
+
+    Φ is the dyad features: those that the rankings carry, or an X of shape (n, K, d). Context
+    and item features are ignored. This is the rank-ordered logit model of survey analysis, and
+    linear listwise learning to rank. The parameters are those of `BilinPL`; `fit_intercept` has
+    no effect, since a constant cancels within a ranking.
+
+    Attributes
+    ----------
+    coef_ : (d,) array
+        w, in the units of the features.
+    alpha_, n_iter_, dyad_feature_names_
+        As in `BilinPL`.
+    """
+
+    _uses = frozenset({"dyads"})
+
+    def _publish(self, W: Floats, beta: Floats) -> None:
+        self.coef_ = beta
+
+    def _weights(self) -> tuple[Floats, Floats]:
+        return np.empty((1, 0), self.coef_.dtype), self.coef_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = tags.input_tags.sparse = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+class PlackettLuce(LinearRanker, wire_name="PlackettLuce"):
+    """The Plackett-Luce model without features (eq. 7): one worth for each item.
+
+    On pairs it is the Bradley-Terry model. All features are ignored. The parameters are those
+    of `BilinPL`.
+
+    Attributes
+    ----------
+    coef_ : (K,) array
+        The log-worths, which sum to 0. Subtract one to make its item the reference.
+    worth_ : (K,) array
+        The worths, which sum to 1: each item's probability of coming first.
+    alpha_, n_iter_, n_items_, item_names_
+        As in `BilinPL`.
+    """
+
+    _uses = frozenset({"labels"})
+
+    def __init__(
+        self,
+        *,
+        alpha: float | str = "auto",
+        solver: str = "lbfgs",
+        ties: str = "efron",
+        tol: float | None = None,
+        max_iter: int = 1000,
+        learning_rate: float | str = "auto",
+        selective: bool = False,
+        threshold: float = 0.55,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        super().__init__(
+            alpha=alpha,
+            solver=solver,
+            ties=ties,
+            tol=tol,
+            max_iter=max_iter,
+            learning_rate=learning_rate,
+            selective=selective,
+            threshold=threshold,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+
+    def _publish(self, W: Floats, beta: Floats) -> None:
+        self.coef_ = W[0]
+        self.worth_ = softmax(self.coef_)
+
+    def _weights(self) -> tuple[Floats, Floats]:
+        return self.coef_[None], np.empty(0)

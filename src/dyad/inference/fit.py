@@ -1,0 +1,126 @@
+"""A fitted linear model as inference sees it, and the covariance of its parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from dyad._utils.messages import Message, Option
+from dyad._utils.typing import Floats, Ints
+from dyad.inference.information import DesignRows, Information, cluster_meat
+from dyad.likelihood.base import Likelihood
+from dyad.rankings import Rankings
+from dyad.rankings.batch import Batch
+from dyad.rankings.tables import distinct, find_rows, own_names, read_ids
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """An estimate θ, with each parameter's penalty and the information in the training data."""
+
+    theta: Floats
+    strengths: Floats
+    alpha: float
+    likelihood: Likelihood
+    information: Information
+    design: Callable[[Batch], DesignRows]
+    # The training data, as far as they are at hand.
+    rankings: Rankings | None
+    batch: Batch | None
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """The number of identified weights or, under a penalty, the effective number."""
+        return self.information.degrees_of_freedom(self.strengths)
+
+    def covariance(self, robust: bool, cluster: Any, weight_type: str | None) -> tuple[Floats, str]:
+        """Return θ's covariance, and the kind of errors in words."""
+        information = self.information
+        if weight_type not in (None, "frequency", "sampling"):
+            raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
+        if weight_type is None and cluster is None and not information.whole_weights:
+            raise ValueError(
+                Message(
+                    "some weights are no whole numbers; pass ",
+                    Option("weight_type", "sampling"),
+                    " if they correct for how people were sampled, or ",
+                    Option("weight_type", "frequency"),
+                    " if they are counts",
+                )
+            )
+        inverse = information.inverse(self.strengths)
+        if cluster is not None:
+            if self.batch is None:
+                raise ValueError(
+                    Message("clustered errors need the training data; pass ", Option("rankings"))
+                )
+            codes = self._clusters(cluster, self.batch)
+            informative = self.likelihood.effective_weights(self.batch.arrays) > 0
+            count: float = len(np.unique(codes[informative]))
+            meat = cluster_meat(self.design(self.batch), self.theta, self.likelihood, codes)
+            kind = f"clustered, {count:,} clusters"
+        elif weight_type == "sampling":
+            meat = (
+                information.meat if information.sampled_meat is None else information.sampled_meat
+            )
+            count, kind = information.n_rankings, "sandwich, sampling weights"
+        elif robust:
+            meat, count, kind = information.meat, information.weight, "sandwich"
+        else:
+            return inverse, "model-based"
+        if count < 2:
+            raise ValueError(f"robust errors need two independent units or more, not {count:g}")
+        return inverse @ meat @ inverse * (count / (count - 1)), kind
+
+    def _clusters(self, cluster: Any, batch: Batch) -> Ints:
+        """Return each ranking's cluster, numbered from 0."""
+        rankings = self.rankings
+        arrays = batch.arrays if rankings is None else rankings._arrays
+        if isinstance(cluster, str):
+            if cluster != "context" or arrays.context is None or arrays.varying:
+                raise ValueError(
+                    "cluster must hold an id for each ranking; 'context' serves if you pass "
+                    "rankings= that were built with context= or context_ids="
+                )
+            cluster = arrays.context
+        elif isinstance(cluster, pd.Series) and own_names(cluster.index) is not None:
+            if rankings is None:
+                raise ValueError("cluster has an index, so pass the rankings= to join it to")
+            if rankings.names is not None:
+                cluster = cluster.iloc[find_rows(cluster.index, rankings.names, "cluster")]
+        ids = read_ids(cluster)
+        if ids.shape != (len(arrays),):
+            raise ValueError(f"cluster has shape {ids.shape}, but there are {len(arrays)} rankings")
+        return distinct(ids, "cluster", lambda row: f"cluster, row {row}")[0]
+
+    def statistics(self, weight_type: str | None) -> dict[str, Any]:
+        """Return the log-likelihood and the information criteria."""
+        information, df = self.information, self.degrees_of_freedom
+        counted = weight_type == "frequency" or (weight_type is None and information.whole_weights)
+        # Under sampling weights there is no likelihood to compare.
+        deviance = 2 * information.nll if counted else np.nan
+        return {
+            "n_rankings": information.weight if counted else information.n_rankings,
+            "alpha": self.alpha,
+            "log_likelihood": -information.nll,
+            "null_log_likelihood": -information.chance_nll,
+            "df": df,
+            "aic": deviance + 2 * df,
+            "bic": float(deviance + np.log(information.weight) * df),
+        }
+
+
+def critical_value(level: float) -> float:
+    """Return the half-width of a normal interval, in standard errors."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    return float(ndtri(0.5 + level / 2))
+
+
+def standard_errors(gradients: Floats, covariance: Floats) -> Floats:
+    """Return the delta method's error for each row of gradients in θ."""
+    return np.sqrt(np.maximum(np.sum(gradients @ covariance * gradients, axis=1), 0))

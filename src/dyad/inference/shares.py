@@ -1,0 +1,66 @@
+"""Shares of first choices, with intervals by the delta method."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from dyad._utils.messages import IdentifiabilityWarning, warn
+from dyad._utils.typing import Floats
+from dyad.inference.fit import LinearFit, standard_errors
+from dyad.inference.information import sum_rows
+from dyad.rankings.batch import Batch
+from dyad.rankings.tables import read_weights
+
+
+def shares_with_gradients(
+    fit: LinearFit, batch: Batch, names: pd.Index, sample_weight: Any
+) -> pd.DataFrame:
+    """Return a row for each item on offer in a batch: its share, and then the gradient in θ."""
+    arrays = batch.arrays
+    weights = np.ones(len(arrays))
+    for factor in arrays.weights, read_weights(sample_weight, len(arrays), None, "sample_weight"):
+        weights = weights if factor is None else weights * factor
+    weight = weights @ (arrays.open_tail | (arrays.lengths > 0))
+    if not weight:
+        raise ValueError("there is no context with an item on offer and a positive weight")
+    total = np.zeros((len(names), 1 + len(fit.theta)))
+    for span, chunk, rows in fit.design(batch):
+        utilities = rows @ fit.theta
+        chances = np.exp(utilities - chunk.spread(chunk.reduce(np.maximum, utilities)))
+        chances /= chunk.spread(chunk.reduce(np.add, chances))
+        rows -= chunk.spread(sum_rows(chunk.cells()[0], len(chunk), chances, rows))
+        chances *= chunk.spread(weights[slice(*span)]) / weight
+        total += sum_rows(chunk.items, len(names), chances, np.insert(rows, 0, 1, axis=1))
+    null_space, gradients = fit.information.null_space, total[:, 1:]
+    undetermined = np.linalg.norm(
+        gradients @ (null_space / np.linalg.norm(null_space, axis=0)), axis=1
+    )
+    if (undetermined > 1e-6 * np.linalg.norm(gradients, axis=1) + 1e-12).any():
+        warn(
+            "these shares depend on a mix of features that never varied in the training data, "
+            "so the data do not determine them",
+            IdentifiabilityWarning,
+        )
+    return pd.DataFrame(total, names)
+
+
+def share_table(
+    after: pd.DataFrame, before: pd.DataFrame | None, covariance: Floats, z_crit: float
+) -> pd.DataFrame:
+    """Return shares with their intervals and, given a baseline's, their change from those."""
+    if before is not None:
+        names = after.index.append(before.index.difference(after.index, sort=False))
+        after, before = after.reindex(names, fill_value=0.0), before.reindex(names, fill_value=0.0)
+    share, error = after[0], standard_errors(after.to_numpy()[:, 1:], covariance)
+    # On the logit scale, an interval stays between 0 and 1.
+    odds, half = logit(share), z_crit * error / np.maximum(share * (1 - share), 1e-100)
+    table = pd.DataFrame({"share": share, "std_err": error})
+    table["low"], table["high"] = expit(odds - half), expit(odds + half)
+    if before is not None:
+        change = (after - before).to_numpy()
+        half = z_crit * standard_errors(change[:, 1:], covariance)
+        table["change"] = change[:, 0]
+        table["change_low"], table["change_high"] = change[:, 0] - half, change[:, 0] + half
+    return table

@@ -1,0 +1,175 @@
+"""The base of the models that a solver fits: from memory, from shards, or batch by batch."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from dyad._utils.messages import label
+from dyad._utils.typing import Floats, PathLike
+from dyad.likelihood.base import Likelihood
+from dyad.models.base import PLRanker, no_preferences, warn_about_labels
+from dyad.rankings import files
+from dyad.rankings.batch import Batch
+from dyad.rankings.schema import Schema, read_data
+from dyad.rankings.shards import ShardSchema, list_shards
+from dyad.solvers.checkpoint import Checkpoint
+from dyad.solvers.objective import Objective
+from dyad.solvers.parts import LocalParts, Parts
+from dyad.solvers.stats import DataStats
+from dyad.solvers.utility import UtilityModel
+from dyadcore.parallel import serial_blas
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that one fit works with, beside the estimator's parameters."""
+
+    parts: Parts
+    stats: DataStats
+    schema: Schema
+    likelihood: Likelihood
+    n_threads: int
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+    @classmethod
+    def of(cls, parts: Parts, schema: Schema, likelihood: Likelihood, n_threads: int) -> Self:
+        """Make the first pass over the parts."""
+        stats = parts.total(DataStats.of, likelihood, schema.uses_labels, n_threads)
+        return cls(parts, stats, schema, likelihood, n_threads)
+
+    @property
+    def local_parts(self) -> LocalParts:
+        """The parts, for a solver that never runs on a cluster."""
+        assert isinstance(self.parts, LocalParts)
+        return self.parts
+
+    def objective(self, utility: UtilityModel) -> Objective:
+        """Return the NLL of a utility model on these data."""
+        return Objective(self.parts, self.stats, utility, self.likelihood)
+
+
+class ParametricPL(PLRanker):
+    """A model whose training sees its data one part at a time.
+
+    A subclass implements `_train` and `_entries`. One that has `_continue` gets `partial_fit`.
+    """
+
+    # Makes one pass over a batch, from the fitted state if there is one. The schema may have more
+    # labels than that state, and an error must leave the state as it was.
+    _continue: Any
+
+    @abstractmethod
+    def _train(self, training: Training) -> None:
+        """Learn, and set the fitted attributes."""
+
+    def _refuse_early(self, schema: Schema) -> None:
+        """Refuse, before any pass over the data, a model that cannot be fitted."""
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        return self._matrix_from_entries(contexts, items)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learn from rankings.
+
+        Parameters
+        ----------
+        X : (n, r) table, Rankings, None, or shards
+            One context for each ranking; it replaces any that `y` carries. An (n, K, d) array
+            holds dyad features. `Rankings` stand alone, without `y`, and so do shards: a list of
+            `Rankings` or of their files, or a folder from `Rankings.save_shards`.
+        y : Rankings, (n, K) rank matrix, or (n,) labels
+            In a rank matrix 1 is best and NaN is unobserved. Labels are top-1 choices.
+        sample_weight : (n,) array, optional
+            Multiplies the rankings' own weights.
+        checkpoint : path, optional
+            A file that keeps the progress. If it exists, the fit resumes from it. It is deleted
+            when the fit ends.
+        """
+        shards = list_shards(X) if y is None else None
+        if shards is None:
+            data, schema = self._training_data(X, y, sample_weight)
+            self._fit_parts(LocalParts.of(schema.align(data)), schema, checkpoint)
+            self._remember_contexts(data._contexts)
+            return self
+        if sample_weight is not None:
+            raise ValueError("shards carry their own weights, so sample_weight must be left out")
+        self._validate_params()
+        opened = [shard.opened() for shard in shards]
+        first = ShardSchema.of(opened[0], type(self).__name__, self._uses)
+        aligned = [
+            first.aligned(shard.name, data, files.items_digest(data))
+            for shard, data in zip(shards, opened, strict=True)
+        ]
+        self._fit_parts(LocalParts.of(*aligned), first.schema, checkpoint)
+        self._remember_contexts(opened[0]._contexts)
+        return self
+
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        self._fit_parts(LocalParts.of(batch), schema, None)
+
+    def _fit_parts(
+        self, parts: Parts, schema: Schema, path: PathLike | None, n_threads: int | None = None
+    ) -> None:
+        with serial_blas():
+            self._refuse_early(schema)
+            training = Training.of(parts, schema, self._likelihood, n_threads or self._n_threads)
+            stats = training.stats
+            if not stats.weight:
+                raise no_preferences(stats.n_rankings, schema.n_items)
+            checkpoint = Checkpoint.of(path, self, parts, stats)
+            if schema.uses_labels:
+                warn_about_labels(stats.label_weights, stats.label_groups, schema)
+            self._train(replace(training, checkpoint=checkpoint))
+        self._remember(schema, stats.dtype, stats.varying)
+        checkpoint.finish()
+
+    @available_if(lambda model: hasattr(model, "_continue"))  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Make one stochastic pass over a batch, going on from an earlier fit if there is one.
+
+        The arguments are those of `fit`. The features' scaling follows all batches so far, new
+        labels are added as they come, and the penalty is shared among all rankings so far.
+        """
+        self._validate_params()
+        name, fitted = type(self).__name__, self.__sklearn_is_fitted__()
+        data = read_data(X, y, sample_weight, name, self._schema if fitted else None)
+        if fitted:
+            self._check_width(data._contexts)
+        else:
+            self._require_preferences(data._arrays)
+        schema = self._schema.with_labels_of(data) if fitted else Schema.of(data, name, self._uses)
+        if schema.calibrated and fitted and schema.n_items > self.n_items_:
+            raise ValueError(
+                "a multi-label model cannot take new labels; give each batch all of them"
+            )
+        batch = schema.align(data, warn_new=False)
+        if schema.uses_labels:
+            new = batch.items < 0
+            if new.any():
+                raise ValueError(
+                    f"item {label(data.item_names, np.argmax(new))} is new, and cannot be added "
+                    "to items without names; give every batch item names, or none"
+                )
+            batch = batch.relabelled(schema.n_items)
+        if self._likelihood.effective_weights(batch.arrays).any():
+            with serial_blas():
+                self._refuse_early(schema)
+                parts = LocalParts.of(batch)
+                self._continue(Training.of(parts, schema, self._likelihood, self._n_threads))
+            if fitted:
+                self._schema, self.n_items_ = schema, schema.n_items
+                self.item_names_ = np.asarray(schema.labels())
+            else:
+                self._remember(schema, batch.dtype, batch.arrays.varying)
+                self._remember_contexts(data._contexts)
+        return self
