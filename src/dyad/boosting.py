@@ -75,10 +75,12 @@ def _read(grades: Any, scores: Any, weight: Any, group: Any) -> tuple[RankingArr
             f"the groups hold {sizes.sum()} rows, but the labels have shape {grades.shape} "
             f"and the scores {scores.shape}"
         )
-    if not (finite := np.isfinite(grades) & np.isfinite(scores)).all():
+    finite = np.isfinite(grades) & np.isfinite(scores)
+    if not finite.all():
         raise ValueError(f"row {np.argmin(finite)} has a label or a score that is not finite")
     arrays = RankingArrays(offsets_from(sizes), np.zeros(len(grades), np.int32), 1)
-    if (by_row := read_weights(weight, len(grades), None, "weight")) is not None:
+    by_row = read_weights(weight, len(grades), None, "weight")
+    if by_row is not None:
         arrays = replace(arrays, weights=arrays.reduce(np.add, by_row) / np.maximum(sizes, 1))
     arrays, rows = best_first(arrays, grades)
     return arrays, rows, scores[rows]

@@ -15,13 +15,14 @@ from scipy.special import expit, softmax
 from sklearn.utils import check_random_state
 
 from dyad._utils.memory import require_memory
+from dyad._utils.parameters import check_k
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.likelihood import likelihood_for
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import entry_ranks
 from dyad.rankings.tables import find_rows
 from dyadcore.kernels import marginals
-from dyadcore.parallel import count_threads, run_all
+from dyadcore.parallel import count_threads, run_all, slices
 
 __all__ = [
     "Distribution",
@@ -33,7 +34,7 @@ __all__ = [
     "top_k_probabilities",
 ]
 
-_HOPELESS = 800.0  # a gap in utility at which the lower item's chance underflows to 0
+_UNDERFLOW_GAP = 800.0  # a gap in utility at which the lower item's chance underflows to 0
 _ITEMS_PER_TASK = 256
 
 
@@ -52,7 +53,7 @@ def log_prob(u: Any, orderings: Any, *, ties: str = "efron") -> Any:
     U, _ = _read(u)
     single = False
     if isinstance(orderings, np.ndarray) and orderings.ndim == 3:
-        return np.array([log_prob(u, own, ties=ties) for own in orderings])
+        return np.array([log_prob(u, draw, ties=ties) for draw in orderings])
     if not isinstance(orderings, Rankings):
         orderings = orderings if isinstance(orderings, np.ndarray) else list(orderings)
         single = any(np.isscalar(entry) for entry in orderings)
@@ -83,7 +84,7 @@ def sample(u: Any, size: int | None = None, *, random_state: Any = None) -> Ints
         raise ValueError(f"size must be a whole number of 0 or more, not {size!r}")
     shape = U.shape if size is None else (size, *U.shape)
     require_memory(24.0 * np.prod(shape, dtype=float), "the sample", "draw it in parts")
-    # Sorting utilities plus Gumbel noise is the vase model in one step.
+    # Sorting utilities plus Gumbel noise gives a Plackett-Luce sample.
     noise = check_random_state(random_state).gumbel(size=shape)
     orderings = np.argsort(U.max(axis=1, keepdims=True) - U - noise, axis=-1)
     return orderings if batch else orderings[..., 0, :]
@@ -116,25 +117,24 @@ def rank_marginals(u: Any, *, n_positions: int | None = None, n_jobs: int | None
     """
     U, batch = _read(u)
     n, n_items = U.shape
-    k = n_items if n_positions is None else _position(n_positions, n_items, "n_positions")
+    k = n_items if n_positions is None else check_k(n_positions, n_items, "n_positions")
     require_memory(8.0 * (n + 4) * n_items * k, "the rank marginals", "ask for fewer n_positions")
-    result, step = np.empty((n, n_items, k)), max(1, _ITEMS_PER_TASK // n_items)
+    result = np.empty((n, n_items, k))
 
-    def fill(start: int) -> None:
-        rows = slice(start, start + step)
+    def fill(rows: slice) -> None:
         order = np.argsort(-U[rows], axis=1)
         by_position = np.empty((len(order), k, n_items))
         marginals.rank_marginals(np.take_along_axis(U[rows], order, axis=1), by_position)
         result[rows][np.arange(len(order))[:, None], order] = by_position.clip(0, 1).swapaxes(1, 2)
 
-    run_all(fill, range(0, n, step), count_threads(n_jobs))
+    run_all(fill, slices(n, max(1, _ITEMS_PER_TASK // n_items)), count_threads(n_jobs))
     return result if batch else result[0]
 
 
 def top_k_probabilities(u: Any, k: int, *, n_jobs: int | None = None) -> Floats:
     """Return each item's probability of being among the first k."""
     U, batch = _read(u)
-    k = _position(k, U.shape[1], "k")
+    k = check_k(k, U.shape[1])
     blocks = np.array_split(U, 1 + U.size * k // (1 << 22))
     result = np.concatenate(
         [rank_marginals(b, n_positions=k, n_jobs=n_jobs).sum(axis=2) for b in blocks]
@@ -160,9 +160,8 @@ class Distribution:
         utilities, names = self.utilities, getattr(orderings, "item_names", None)
         if names is not None:
             known = range(utilities.shape[-1]) if self.item_names is None else self.item_names
-            utilities = utilities[
-                ..., find_rows(pd.Index(known), names, "the distribution's items")
-            ]
+            columns = find_rows(pd.Index(known), names, "the distribution's items")
+            utilities = utilities[..., columns]
         return log_prob(utilities, orderings, ties=self.ties)
 
     def sample(self, size: int | None = None, *, random_state: Any = None) -> Ints:
@@ -197,18 +196,14 @@ def _read(u: Any) -> tuple[Floats, bool]:
             f"not {values.dtype} of shape {values.shape}"
         )
     U = np.array(values, np.float64, order="C", ndmin=2)
-    if (bad := np.argwhere(~(np.abs(U) < 1e300) & ~np.isneginf(U))).size:
+    absent = np.isneginf(U)
+    bad = np.argwhere(~(np.abs(U) < 1e300) & ~absent)
+    if bad.size:
         row, item = bad[0]
         raise ValueError(
             f"u: row {row}, item {item} is {U[row, item]}; a utility must be finite or −inf"
         )
-    if (absent := np.isneginf(U)).any():
+    if absent.any():
         lowest = np.where(absent, 0, U).min(axis=1, keepdims=True)
-        U = np.where(absent, 2 * np.minimum(lowest, 0) - _HOPELESS, U)
+        U = np.where(absent, 2 * np.minimum(lowest, 0) - _UNDERFLOW_GAP, U)
     return U, values.ndim == 2
-
-
-def _position(k: Any, n_items: int, name: str) -> int:
-    if not isinstance(k, Integral) or not 1 <= int(k) <= n_items:
-        raise ValueError(f"{name} must be a whole number from 1 to {n_items}, not {k!r}")
-    return int(k)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Span: TypeAlias = tuple[int, int]
 
 CHUNK_ENTRIES = 1 << 16
+_INDEX_TYPES = (np.int32, np.int64)
 
 
 def offsets_from(lengths: Any) -> Ints:
@@ -31,8 +32,76 @@ def _pick(array: Any, index: Any) -> Any:
     return None if array is None else array[index]
 
 
+def _in_range(array: Any, stop: float) -> bool:
+    return array is None or not array.size or bool(0 <= array.min() <= array.max() < stop)
+
+
 @dataclass(frozen=True, eq=False)
-class RankingArrays:
+class Ragged:
+    """Rows of indices, of any lengths: row i is ``items[offsets[i]:offsets[i + 1]]``."""
+
+    offsets: Ints
+    items: Ints
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Ints:
+        """The number of entries of each row."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def take(self, rows: Ints) -> Self:
+        """Return the rows at some non-negative positions."""
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        offsets = offsets_from(lengths)
+        entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return self.select(offsets, rows, entries)
+
+    def spread(self, per_row: NDArray[Any]) -> NDArray[Any]:
+        """Repeat each row's value for each of its entries."""
+        return np.repeat(per_row, self.lengths, axis=0)
+
+    def reduce(self, function: np.ufunc, per_entry: NDArray[Any]) -> NDArray[Any]:
+        """Reduce the entries of each row; an empty row gives 0."""
+        filled = self.lengths > 0
+        if filled.all():
+            return function.reduceat(per_entry, self.offsets[:-1])
+        values = function.reduceat(per_entry, self.offsets[:-1][filled])
+        result = np.zeros(len(self), values.dtype)
+        result[filled] = values
+        return result
+
+    def cells(self) -> tuple[Ints, Ints]:
+        """Return each entry's row and column in an (n, K) matrix."""
+        return self.spread(np.arange(len(self))), self.items
+
+    def positions(self) -> Ints:
+        """Return each entry's position in its row, from 0."""
+        return np.arange(len(self.items)) - self.spread(self.offsets[:-1])
+
+    def select(self, offsets: Ints, rows: Any, entries: Any) -> Self:
+        """Return some rows and some of their entries, under new offsets."""
+        return type(self)(offsets, self.items[entries])
+
+    def is_well_formed(self, n_items: int) -> bool:
+        """Return whether the offsets rise from 0 to the end, and each item is in range(n_items)."""
+        offsets, items = self.offsets, self.items
+        if not (
+            offsets.ndim == items.ndim == 1
+            and offsets.dtype == np.int64
+            and items.dtype in _INDEX_TYPES
+            and offsets.size
+            and (offsets[0], offsets[-1]) == (0, items.size)
+        ):
+            return False
+        runs = (offsets[i : i + CHUNK_ENTRIES + 1] for i in range(0, len(self), CHUNK_ENTRIES))
+        return all(np.all(run[1:] >= run[:-1]) for run in runs) and _in_range(items, n_items)
+
+
+@dataclass(frozen=True, eq=False)
+class RankingArrays(Ragged):
     """Rankings as plain, trusted arrays. Kernels take a `chunk` of them.
 
     Attributes
@@ -53,10 +122,9 @@ class RankingArrays:
         The measurements that gave the order, in their own units.
     open_tail : bool
         Each ranking is followed by all other items as one tie group, which is not stored.
+        The methods of `Ragged` see only the stored entries.
     """
 
-    offsets: Ints
-    items: Ints
     n_items: int
     tied: Ints | None = None
     weights: Floats | None = None
@@ -66,18 +134,10 @@ class RankingArrays:
     scores: Floats | None = None
     open_tail: bool = False
 
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
     @property
     def n_entries(self) -> int:
         """The number of entries, open tails included."""
         return len(self) * self.n_items if self.open_tail else len(self.items)
-
-    @property
-    def lengths(self) -> Ints:
-        """The number of stored entries of each ranking."""
-        return self.offsets[1:] - self.offsets[:-1]
 
     def entry_span(self, span: Span) -> slice:
         """Return the entries, open tails included, of a span of rankings."""
@@ -88,7 +148,8 @@ class RankingArrays:
 
     def spans(self, entries: int = CHUNK_ENTRIES) -> list[Span]:
         """Cut the rankings into spans of about so many entries, by the data alone."""
-        n, count = len(self), -(-self.n_entries // max(1, entries))
+        n = len(self)
+        count = -(-self.n_entries // max(1, entries))
         if count <= 1 or n <= 1:
             return [(0, n)]
         count = min(count, n)
@@ -140,49 +201,20 @@ class RankingArrays:
         offsets = self.offsets[start : stop + 1]
         return self.select(offsets - offsets[0], slice(start, stop), slice(offsets[0], offsets[-1]))
 
-    def take(self, rankings: Ints) -> RankingArrays:
-        """Return the rankings at some non-negative positions."""
-        starts = self.offsets[rankings]
-        lengths = self.offsets[rankings + 1] - starts
-        offsets = offsets_from(lengths)
-        entries = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-        return self.select(offsets, rankings, entries)
-
-    def select(self, offsets: Ints, rankings: Any, entries: Any) -> RankingArrays:
-        return RankingArrays(
+    def select(self, offsets: Ints, rows: Any, entries: Any) -> Self:
+        """Return some rankings and some of their entries, under new offsets."""
+        return type(self)(
             offsets,
             self.items[entries],
             self.n_items,
             _pick(self.tied, entries),
-            _pick(self.weights, rankings),
-            _pick(self.context, entries if self.varying else rankings),
+            _pick(self.weights, rows),
+            _pick(self.context, entries if self.varying else rows),
             self.varying,
             _pick(self.features, entries),
             _pick(self.scores, entries),
             self.open_tail,
         )
-
-    def spread(self, per_ranking: NDArray[Any]) -> NDArray[Any]:
-        """Repeat each ranking's value, or row, for each of its stored entries."""
-        return np.repeat(per_ranking, self.lengths, axis=0)
-
-    def reduce(self, function: np.ufunc, per_entry: NDArray[Any]) -> NDArray[Any]:
-        """Reduce the stored entries of each ranking; an empty ranking gives 0."""
-        filled = self.lengths > 0
-        if filled.all():
-            return function.reduceat(per_entry, self.offsets[:-1])
-        values = function.reduceat(per_entry, self.offsets[:-1][filled])
-        result = np.zeros(len(self), values.dtype)
-        result[filled] = values
-        return result
-
-    def cells(self) -> tuple[Ints, Ints]:
-        """Return each stored entry's row and column in an (n, K) matrix."""
-        return self.spread(np.arange(len(self))), self.items
-
-    def positions(self) -> Ints:
-        """Return each stored entry's position in its ranking, from 0."""
-        return np.arange(len(self.items)) - self.spread(self.offsets[:-1])
 
     def entry_contexts(self) -> Ints:
         """Return each stored entry's row in the context table."""
@@ -191,40 +223,34 @@ class RankingArrays:
 
     def is_sound(self, n_contexts: int | None = None) -> bool:
         """Return whether kernels can trust these arrays; for those that come from a file."""
-        offsets, size, indices = self.offsets, self.items.size, (np.int32, np.int64)
-        n = offsets.size - 1
+        if not 0 <= self.n_items < 2**31 or not self.is_well_formed(self.n_items):
+            return False
+        n, size = len(self), len(self.items)
+        width = getattr(self.features, "shape", ())[-1:]
         expected: list[tuple[Any, tuple[int, ...], Any]] = [
-            (offsets, (n + 1,), [np.int64]),
-            (self.items, (size,), indices),
             (self.tied, (size,), [np.uint8]),
             (self.weights, (n,), [np.float64]),
-            (self.context, (size if self.varying else n,), indices),
+            (self.context, (size if self.varying else n,), _INDEX_TYPES),
             (self.scores, (size,), [np.float64]),
-            (
-                self.features,
-                (size, *getattr(self.features, "shape", ())[-1:]),
-                [np.float32, np.float64],
-            ),
+            (self.features, (size, *width), [np.float32, np.float64]),
         ]
         if (
-            n < 0
-            or not 0 <= self.n_items < 2**31
-            or any(a is not None and (a.shape != s or a.dtype not in t) for a, s, t in expected)
-            or (offsets[0], offsets[-1]) != (0, size)
+            any(a is not None and (a.shape != s or a.dtype not in t) for a, s, t in expected)
             or (self.varying and (self.context is None or self.open_tail))
             or (self.open_tail and self.features is not None)
             or (self.context is None and n_contexts not in (None, n))
         ):
             return False
-        for start in range(0, n, CHUNK_ENTRIES):
-            own = offsets[start : start + CHUNK_ENTRIES + 1]
-            if np.any(own[1:] < own[:-1]) or own[-1] > size:
-                return False
-            if self.tied is not None and self.tied[own[own < size]].any():
-                return False
-        limits = [(self.items, self.n_items), (self.tied, 2), (self.weights, np.inf)]
-        limits.append((self.context, 2**31 if n_contexts is None else n_contexts))
-        return all(a is None or not a.size or 0 <= a.min() <= a.max() < top for a, top in limits)
+        if self.tied is not None:
+            for start in range(0, n, CHUNK_ENTRIES):
+                firsts = self.offsets[start : start + CHUNK_ENTRIES]
+                if self.tied[firsts[firsts < size]].any():
+                    return False
+        return (
+            _in_range(self.tied, 2)
+            and _in_range(self.weights, np.inf)
+            and _in_range(self.context, 2**31 if n_contexts is None else n_contexts)
+        )
 
     def is_chunk_of(self, n_items: int) -> bool:
         """Return whether these are sound rankings of so many items, as `chunk` returns them."""

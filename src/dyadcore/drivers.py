@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dyadcore import concordance, structure
-from dyadcore.arrays import Floats, Ints, RankingArrays, Span
+from dyadcore.arrays import Floats, Ints, Ragged, RankingArrays, Span
 from dyadcore.kernels import local
 from dyadcore.parallel import run_all
 
@@ -45,11 +45,11 @@ def fit_neighbourhoods(
     step = max(1, int(n * _LOCAL_ENTRIES_PER_TASK / max(entries, 1)))
 
     def fill(first: int) -> None:
-        own, out = starts[first : first + step + 1], utilities[first : first + step]
-        local.fit_neighbourhoods(arrays, ties, own, neighbours, weights, prior, _LOCAL_TOL, out)
+        spans, out = starts[first : first + step + 1], utilities[first : first + step]
+        local.fit_neighbourhoods(arrays, ties, spans, neighbours, weights, prior, _LOCAL_TOL, out)
 
     run_all(fill, range(0, n, step), n_threads)
-    # Labels in the same situation must tie, whatever order their sums ran in.
+    # Rounding keeps equal utilities tied, whatever order they were summed in.
     return utilities.round(9)
 
 
@@ -67,10 +67,8 @@ def compared_groups(arrays: RankingArrays, weights_of: Callable[[RankingArrays],
 def merged_groups(first: Ints, second: Ints) -> Ints:
     """Return the `compared_groups` of two sets of rankings together."""
     pairs = np.column_stack([first, second])[first != second].ravel()
-    parent, links = (
-        first.copy(),
-        RankingArrays(np.arange(len(pairs) // 2 + 1) * 2, pairs, len(first)),
-    )
-    structure.link_items(links, np.ones(len(links), np.uint8), parent)
+    edges = Ragged(np.arange(0, len(pairs) + 1, 2), pairs)
+    parent = first.copy()
+    structure.link_items(edges, np.ones(len(edges), np.uint8), parent)  # type: ignore[arg-type]
     structure.flatten_forest(parent)
     return parent

@@ -22,13 +22,13 @@ def _load(name: str) -> ModuleType:
     if widest not in sets:
         raise ValueError(f"DYAD_SIMD is {widest!r}; set it to one of {sets}")
     usable = sets[: 1 + min(level(), sets.index(widest))]
-    builds = [f"{_PACKAGES[own]}.{name}" for own in usable]
+    builds = [f"{_PACKAGES[simd]}.{name}" for simd in usable]
     return import_module(next((build for build in builds[::-1] if find_spec(build)), builds[0]))
 
 
 def instruction_set(kernel: ModuleType) -> str:
     """Return the instruction set that a kernel was compiled for."""
-    return next(own for own, package in _PACKAGES.items() if kernel.__package__ == package)
+    return next(simd for simd, package in _PACKAGES.items() if kernel.__package__ == package)
 
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Allocation: tables as the kernels want them."""
+"""Dense, aligned tables for the kernels."""
 
 from typing import Any
 

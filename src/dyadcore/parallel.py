@@ -125,7 +125,7 @@ def ordered_sum(
 ) -> list[Any]:
     """Return the sums, place by place and in task order, of what `function` returns.
 
-    The first task's arrays receive the sums, so `function` must return arrays of its own.
+    The first task's arrays receive the sums, so `function` must return new arrays.
     """
     totals: list[Any] = []
     for parts in ordered_map(function, tasks, n_threads):
@@ -153,7 +153,7 @@ def interruptible(function: Callable[..., Result], *args: Any) -> Result:
             future.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()
-    while not wait([future], 0.2).done:  # on Windows, only a wait that ends sees a signal
+    while not wait([future], 0.2).done:  # on Windows, a wait without a timeout ignores Ctrl-C
         pass
     return future.result()
 

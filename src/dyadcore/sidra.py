@@ -4,7 +4,7 @@ For (x₁, x₂) ≻ (x₃, x₄), which has probability P, a step adds η (1 �
 then divides W by 1 + η · decay. Done one by one, each step streams all of W through memory
 twice. So the updates are delayed, exactly: the left members of a block of steps are multiplied by
 W in one GEMM, each product is corrected for the rank-one terms still pending, and another GEMM
-applies those. Two cases have a cheaper way, as exact: very sparse rows are stepped on directly,
+applies those. Two cases have a cheaper exact strategy: very sparse rows update W directly,
 and with few samples W is kept in its dual form, as a list of rank-one terms.
 
 Importing this module imports Numba.
@@ -25,7 +25,7 @@ from dyadcore.parallel import run_all, slices
 
 _PANEL = 512  # rows or columns of W in one thread's product
 _RUN = 16  # steps whose corrections are left to the scalar loop
-_SCATTERED = 120  # the cost of touching one weight directly, in multiply-adds of a GEMM
+_PER_WEIGHT = 120  # the cost of touching one weight directly, in multiply-adds of a GEMM
 _PER_TERM = 150  # that of reading one term of the dual form
 _MOST_GRAM_BYTES = 150e6
 _BLOCK, _DIRECT, _DUAL = range(3)
@@ -66,23 +66,23 @@ def _dot(row: Floats, samples: Any, i: int) -> float:
         for k in range(starts[i], starts[i + 1]):
             total += row[columns[k]] * values[k]
     else:
-        own = values[i * len(row) : (i + 1) * len(row)]
+        sample = values[i * len(row) : (i + 1) * len(row)]
         for j in range(len(row)):
-            total += row[j] * own[j]
+            total += row[j] * sample[j]
     return total  # type: ignore[return-value]
 
 
 @_compiled
 def _add(row: Floats, factor: float, samples: Any, i: int) -> None:
     values, columns, starts = samples
-    own_factor = row.dtype.type(factor)
+    rounded = row.dtype.type(factor)
     if len(starts):
         for k in range(starts[i], starts[i + 1]):
-            row[columns[k]] += own_factor * values[k]
+            row[columns[k]] += rounded * values[k]
     else:
-        own = values[i * len(row) : (i + 1) * len(row)]
+        sample = values[i * len(row) : (i + 1) * len(row)]
         for j in range(len(row)):
-            row[j] += own_factor * own[j]
+            row[j] += rounded * sample[j]
 
 
 @_compiled
@@ -110,7 +110,7 @@ def _update(table: Floats, direct: bool, samples: Any, left: int, right: int, si
 
 @_compiled
 def _steps(
-    way: int,
+    strategy: int,
     samples: Any,
     products: Floats,
     pending: Floats,
@@ -129,22 +129,23 @@ def _steps(
 ) -> tuple[float, int, int]:
     """Take a run of steps. W is `shrink` times the arrays, so that decay costs one division.
 
-    Return `shrink`, the updates so far, and the draws of this run. The arrays depend on the way:
+    Return `shrink`, the updates so far, and the draws of this run. The arrays differ by strategy:
 
     _BLOCK   `first` and `third` number the rows of `products` and `pending`, in rising order.
     _DIRECT  `products` and `pending` are both W.
     _DUAL    `samples` is the Gram matrix, `products` is scratch space, and `terms` is W.
     """
-    draws, direct = 0, way == _DIRECT
+    draws = 0
+    direct = strategy == _DIRECT
     for t in range(len(first)):
         a, b = first[t], third[t]
-        if way == _BLOCK:
+        if strategy == _BLOCK:
             for i in range(a, b + 1):
                 for j in range(first[0], a):
                     overlap, row, earlier = gram[i, j], products[i], pending[j]
                     for k in range(len(row)):
                         row[k] += overlap * earlier[k]
-        elif way == _DUAL:
+        elif strategy == _DUAL:
             a, b = 0, int(a != b)
             for i in range(b + 1):
                 _expand(products[i], gram, terms, 2 * updates, third[t] if i else first[t])
@@ -152,12 +153,13 @@ def _steps(
             draws += 1
             better = _utility(products, direct, samples, a, second[t, j])
             worse = _utility(products, direct, samples, b, fourth[t, j])
-            agreement = 1 / (1 + np.exp(shrink * (worse - better)))
-            if agreement < threshold:
+            probability = 1 / (1 + np.exp(shrink * (worse - better)))
+            if probability < threshold:
                 eta = rate / (1 + rate * decay * updates)
-                size = eta * unit * (1 - agreement) / shrink
-                if way == _DUAL:
-                    (_, lefts, rights, sizes), k = terms, 2 * updates
+                size = eta * unit * (1 - probability) / shrink
+                if strategy == _DUAL:
+                    _, lefts, rights, sizes = terms
+                    k = 2 * updates
                     lefts[k], rights[k], sizes[k] = first[t], second[t, j], size
                     lefts[k + 1], rights[k + 1], sizes[k + 1] = third[t], fourth[t, j], -size
                 else:
@@ -174,7 +176,8 @@ def _expand(row: Floats, gram: Floats, terms: Any, n_terms: int, left: int) -> N
     """Write leftᵀW as a combination of the samples, for W = diagonal · I + Σ size · l rᵀ."""
     diagonal, lefts, rights, sizes = terms
     row[:] = 0
-    row[left], overlaps = diagonal, gram[left]
+    row[left] = diagonal
+    overlaps = gram[left]
     for k in range(n_terms):
         row[rights[k]] += sizes[k] * overlaps[lefts[k]]
 
@@ -214,21 +217,23 @@ class Learner:
     ) -> None:
         self.W, self.X, self.counts, self.n_threads = W, X, counts, n_threads
         self.settings = float(threshold), float(rate), float(unit), float(decay)
-        self.panels, self.shrink = slices(len(W), _PANEL), 1.0
-        self.samples, self.terms = _as_samples(X), _no_terms(0, W.dtype)
-        very_sparse = sparse.issparse(X) and _SCATTERED * (X.nnz / X.shape[0]) ** 2 < W.size
-        self.way = _DIRECT if very_sparse else _BLOCK
+        self.panels = slices(len(W), _PANEL)
+        self.shrink = 1.0
+        self.samples = _as_samples(X)
+        self.terms = _no_terms(0, W.dtype)
+        very_sparse = sparse.issparse(X) and _PER_WEIGHT * (X.nnz / X.shape[0]) ** 2 < W.size
+        self.strategy = _DIRECT if very_sparse else _BLOCK
 
     def learn(self, draws: Draws) -> None:
         """Take a block of steps."""
-        if self.way == _DIRECT:
+        if self.strategy == _DIRECT:
             self._run(self.W, self.W, self.W, draws, slice(None))
             return
         # A triplet's two dyads share one left member, and so one row of the products.
-        own_row = draws.first != draws.third
-        last = np.cumsum(1 + own_row) - 1
+        needs_row = draws.first != draws.third
+        last = np.cumsum(1 + needs_row) - 1
         members = np.empty(last[-1] + 1, np.int64)
-        members[last], members[last - own_row] = draws.third, draws.first
+        members[last], members[last - needs_row] = draws.third, draws.first
         left = self.X[members]
         left = left.toarray() if sparse.issparse(left) else np.asarray(left)
         products, pending = np.empty_like(left), np.zeros_like(left)
@@ -240,7 +245,7 @@ class Learner:
         run_all(lambda p: multiply(left, self.W[:, p], products[:, p]), self.panels, self.n_threads)
         bands = slices(len(left), 64)[::-1]
         run_all(overlaps, bands, self.n_threads if len(self.panels) > 1 else 1)
-        numbered = Draws(last - own_row, draws.second, last, draws.fourth)
+        numbered = Draws(last - needs_row, draws.second, last, draws.fourth)
         for start in range(0, len(last), _RUN):
             steps = slice(start, start + _RUN)
             done, end = numbered.first[start], last[steps][-1] + 1
@@ -249,7 +254,8 @@ class Learner:
             self._run(products, pending, gram, numbered, steps)
 
         # Steps that found no uncertain pair have nothing pending.
-        if not (used := pending.any(axis=1)).all():
+        used = pending.any(axis=1)
+        if not used.all():
             left, pending = left[used], pending[used]
         if len(left):
             self._add_product(left, pending, self.shrink)
@@ -268,7 +274,7 @@ class Learner:
     ) -> None:
         members = (draws.first[steps], draws.second[steps], draws.third[steps], draws.fourth[steps])
         self.shrink, self.counts.updates, n_draws = _steps(
-            self.way,
+            self.strategy,
             self.samples,
             products,
             pending,
@@ -282,7 +288,7 @@ class Learner:
         self.counts.draws += n_draws
 
     def finish(self) -> None:
-        """Apply the decay that is still owed."""
+        """Apply the pending decay to W."""
         if self.shrink != 1:
             self.W *= self.shrink
             self.shrink = 1.0
@@ -304,7 +310,8 @@ class DualLearner(Learner):
             gram[tile[::-1]] = gram[tile].T
 
         run_all(fill, list(combinations_with_replacement(blocks, 2)), self.n_threads)
-        self.way, self.samples = _DUAL, _as_samples(gram)
+        self.strategy = _DUAL
+        self.samples = _as_samples(gram)
         self.terms = _no_terms(2 * n_steps, W.dtype, float(W[0, 0]))
 
     @staticmethod

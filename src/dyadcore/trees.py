@@ -45,7 +45,7 @@ class Trees:
 
         def renumbered(name: str) -> Ints:
             links = enumerate(getattr(part, name) for part in parts)
-            moved = [np.where(own >= 0, own + nodes[i], own - leaves[i]) for i, own in links]
+            moved = [np.where(link >= 0, link + nodes[i], link - leaves[i]) for i, link in links]
             return np.concatenate(moved).astype(np.int32)
 
         return cls(
@@ -62,7 +62,8 @@ class Trees:
 
     def is_sound(self, width: int) -> bool:
         """Return whether every row of so many columns arrives at a leaf."""
-        n, links = len(self.features), np.append(self.roots, self.children)
+        n = len(self.features)
+        links = np.append(self.roots, self.children)
         return bool(
             self.roots.ndim == 1
             and len(self.roots)
@@ -80,9 +81,9 @@ class Trees:
         result = np.empty((len(rows), len(self.roots)), np.int32)
 
         def fill(part: slice) -> None:
-            own = np.ascontiguousarray(rows[part], np.float64)
+            block = np.ascontiguousarray(rows[part], np.float64)
             descent.find_leaves(
-                own, self.roots, self.features, self.thresholds, self.children, result[part]
+                block, self.roots, self.features, self.thresholds, self.children, result[part]
             )
 
         run_all(fill, slices(len(rows), 1 + _VISITS_PER_TASK // len(self.roots)), n_threads)

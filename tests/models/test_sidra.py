@@ -66,7 +66,7 @@ def test_delayed_updates_equal_a_step_by_step_loop(kinds, threshold, path):
         n_threads=2,
         **options,
     )
-    learner.way = _DIRECT if path == "sparse direct" else _BLOCK
+    learner.strategy = _DIRECT if path == "sparse direct" else _BLOCK
     if path == "dual":
         learner = DualLearner(W, samples, counts, 300, unit=1, n_threads=2, **options)
     for block in slice(1), slice(1, 170), slice(170, None):

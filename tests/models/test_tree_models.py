@@ -15,7 +15,7 @@ import dyad
 from dyad import IBPL, BilinPL, BoostedPL, EnsemblePL, ForestPL, PlackettLuce, Rankings
 from dyad.boosting import Objective
 from dyad.metrics import log_loss
-from dyad.models.trees.boosted import _parsed
+from dyad.models.trees.boosted import _parse_trees
 
 lightgbm = pytest.importorskip("lightgbm")
 
@@ -115,7 +115,7 @@ def test_the_objective_drives_lightgbm_in_both_interfaces():
         objective=objective.for_sklearn, n_estimators=20, verbose=-1, n_jobs=1
     )
     assert_allclose(ranker.fit(table, grades, group=group).booster_.predict(table), utilities)
-    trees, values = _parsed(booster.model_to_string(), 1)
+    trees, values = _parse_trees(booster.model_to_string(), 1)
     assert_allclose(values[trees.leaves(table, 1)].sum(axis=1), utilities)
 
 
@@ -123,7 +123,7 @@ def test_the_stack_calibrates_an_overconfident_member_and_drops_a_useless_one():
     member = IBPL(n_neighbors=2)
     stack = EnsemblePL(estimators=[PlackettLuce(alpha=1e6), member], random_state=0)
     stack.fit(X[:400], R[:400])
-    assert [type(own) for own in stack.estimators_] == [IBPL]
+    assert [type(kept) for kept in stack.estimators_] == [IBPL]
     assert 0 < stack.weights_[0] < 0.8
     losses = [-m.log_likelihood(X[400:], R[400:]) for m in (stack, member.fit(X[:400], R[:400]))]
     assert losses[0] < losses[1]

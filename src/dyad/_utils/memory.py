@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dyad._utils.messages import Message
+
 _ALWAYS_FITS = 1 << 26
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -47,7 +49,5 @@ def total_memory() -> float:
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise a MemoryError, before any work, if `what` needs more memory than there is."""
     if n_bytes > _ALWAYS_FITS and n_bytes > (total := total_memory()):
-        raise TooLargeError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, and this machine has "
-            f"{total / 1e9:,.1f} GB; {remedy}"
-        )
+        sizes = f"{n_bytes / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB"
+        raise TooLargeError(Message(what, f" needs {sizes}; ", remedy))

@@ -1,6 +1,7 @@
 """Constraints on estimators' parameters: the one import of scikit-learn's private validation."""
 
 from numbers import Integral, Real
+from typing import Any
 
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
@@ -13,3 +14,11 @@ AUTO = StrOptions({"auto"})
 N_JOBS = [Integral, None]
 VERBOSE = ["verbose", AUTO]
 THRESHOLD = [Interval(Real, 0, 1, closed="right")]
+COMMON = {"random_state": ["random_state"], "n_jobs": N_JOBS, "verbose": VERBOSE}
+
+
+def check_k(k: Any, n_items: int, name: str = "k") -> int:
+    """Return k, if there are so many items."""
+    if not isinstance(k, Integral) or not 1 <= int(k) <= n_items:
+        raise ValueError(f"{name} must be a whole number from 1 to {n_items}, not {k!r}")
+    return int(k)

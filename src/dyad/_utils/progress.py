@@ -1,4 +1,4 @@
-"""A progress bar that costs nothing until a job has proved long."""
+"""A progress bar that appears, and imports tqdm, only once a job has run for a while."""
 
 import sys
 import time

@@ -15,7 +15,7 @@ class AverageRanks(Ranker, wire_name="AverageRanks"):
     """Rank the items by their mean position in training, whatever the context (section 8.4).
 
     Positions in a ranking of M items are stretched to the scale of all K, by (K + 1) / (M + 1),
-    so that short rankings do not flatter their items. An unseen item gets the middle position.
+    so that short rankings do not favour their items. An unseen item gets the middle position.
 
     Attributes
     ----------

@@ -49,12 +49,9 @@ class ConstraintClassification(_LabelWeights, wire_name="ConstraintClassificatio
         weights[:2] /= 2
         values = X[ranking[pair]] * sign[:, None]
         columns = np.stack([winner, loser], axis=1)[pair, :, None] * np.int64(r) + np.arange(r)
+        offsets = np.arange(len(pair) + 1) * 2 * r
         examples = sparse.csr_array(
-            (
-                np.hstack([values, -values]).ravel(),
-                columns.ravel(),
-                np.arange(len(pair) + 1) * 2 * r,
-            ),
+            (np.hstack([values, -values]).ravel(), columns.ravel(), offsets),
             shape=(len(pair), arrays.n_items * r),
         )
         learner = LogisticRegression(
@@ -66,7 +63,7 @@ class ConstraintClassification(_LabelWeights, wire_name="ConstraintClassificatio
 
 
 class LinLL(_LabelWeights, wire_name="LinLL"):
-    """The log-linear model of Dekel et al. (2003), as in the poster.
+    """The log-linear model of Dekel et al. (2003), as Cheng et al. (2010) compare with it.
 
     A ranking's loss is log(1 + Σ exp(u_loser − u_winner)), over all pairs that it orders.
 
@@ -78,20 +75,22 @@ class LinLL(_LabelWeights, wire_name="LinLL"):
 
     def _learn(self, X: Floats, arrays: RankingArrays, items: Any) -> None:
         ranking, winner, loser = preferences(arrays, 64)
-        shape, weights = (X.shape[1], arrays.n_items), effective_weights(arrays)
+        shape = X.shape[1], arrays.n_items
+        weights = effective_weights(arrays)
         winner, loser = ranking * arrays.n_items + winner, ranking * arrays.n_items + loser
-        starts, cells = np.searchsorted(ranking, np.arange(len(X))), len(X) * arrays.n_items
+        starts = np.searchsorted(ranking, np.arange(len(X)))
+        cells = len(X) * arrays.n_items
 
         def objective(w: Floats) -> tuple[float, Floats]:
             u = (X @ w.reshape(shape)).ravel()
-            upset = u[loser] - u[winner]
-            shift = np.maximum(np.maximum.reduceat(upset, starts), 0)
-            terms = np.exp(upset - shift[ranking])
+            margins = u[loser] - u[winner]
+            shift = np.maximum(np.maximum.reduceat(margins, starts), 0)
+            terms = np.exp(margins - shift[ranking])
             total = np.exp(-shift) + np.add.reduceat(terms, starts)
             terms *= (weights / total)[ranking]
-            slope = np.bincount(loser, terms, cells) - np.bincount(winner, terms, cells)
+            gradient = np.bincount(loser, terms, cells) - np.bincount(winner, terms, cells)
             loss = weights @ (shift + np.log(total)) + self.alpha / 2 * w @ w
-            return loss, (X.T @ slope.reshape(len(X), -1)).ravel() + self.alpha * w
+            return loss, (X.T @ gradient.reshape(len(X), -1)).ravel() + self.alpha * w
 
         options = {"maxiter": _MAX_ITER, "ftol": 1e-12}
         result = minimize(
@@ -130,9 +129,8 @@ class QueryRankRLS(PenalisedRanker, wire_name="QueryRankRLS"):
         joint = np.einsum("er,ec->erc", arrays.spread(X), Y).reshape(len(Y), -1)
         target = arrays.spread(arrays.lengths + 1) / 2 - mid_ranks(arrays)
         learner = Ridge(self.alpha, fit_intercept=False, copy_X=False)
-        self._W = learner.fit(
-            joint, target, arrays.spread(effective_weights(arrays))
-        ).coef_.reshape(-1, width)
+        learner.fit(joint, target, arrays.spread(effective_weights(arrays)))
+        self._W = learner.coef_.reshape(-1, width)
 
     def _scores(self, X: Floats, items: Any) -> Floats:
         if self._item_moments is None:

@@ -7,6 +7,7 @@ from dyad._utils.typing import Floats, Ints
 from dyad.models.neighbours import NeighbourRanker
 from dyad.rankings.algebra import mid_ranks
 from dyadcore.arrays import RankingArrays
+from dyadcore.parallel import slices
 
 _MOST_ROUNDS = 10
 _CELLS = 1 << 20
@@ -16,7 +17,7 @@ class IBMallows(NeighbourRanker, wire_name="IBMallows"):
     """IB-Mal (Cheng, Hühn and Hüllermeier, 2009): the centre of the nearest rankings.
 
     The centre is the Borda count. Incomplete rankings are completed in the way that is most
-    probable given the centre, and the two steps take turns until the centre stays put. The
+    probable given the centre, and the two steps alternate until the centre is stable. The
     parameters and attributes are as in `dyad.IBPL`.
     """
 
@@ -28,25 +29,22 @@ class IBMallows(NeighbourRanker, wire_name="IBMallows"):
         self.scale = scale
 
     def _combine(self, arrays: RankingArrays, neighbours: Ints, weights: Floats) -> Floats:
-        n_items, parts = arrays.n_items, []
-        step = max(1, _CELLS // (neighbours.shape[1] * n_items))
-        for start in range(0, len(neighbours), step):
-            near = arrays.take(neighbours[start : start + step].ravel())
+        n_items, k = arrays.n_items, neighbours.shape[1]
+        parts = []
+        for rows in slices(len(neighbours), max(1, _CELLS // (k * n_items))):
+            near = arrays.take(neighbours[rows].ravel())
             ranks = np.full((len(near), n_items), np.nan)
             ranks[near.cells()] = mid_ranks(near)
-            parts.append(
-                _centre(
-                    ranks.reshape(-1, neighbours.shape[1], n_items), weights[start : start + step]
-                )
-            )
+            parts.append(_centre(ranks.reshape(-1, k, n_items), weights[rows]))
         return (n_items + 1) / 2 - np.concatenate(parts)
 
 
 def _centre(ranks: Floats, weights: Floats) -> Floats:
     """Return (n, K) mean ranks, from (n, k, K) ranks with NaN for missing labels."""
-    missing, n_items = np.isnan(ranks), ranks.shape[2]
+    missing = np.isnan(ranks)
+    n_items = ranks.shape[2]
     lengths = n_items - missing.sum(axis=2, keepdims=True)
-    # A fuller ranking says more, so it counts for more.
+    # A ranking's weight is proportional to its length.
     shares = weights[..., None] * lengths
     shares /= shares.sum(axis=1, keepdims=True)
     # The generalised Borda count: a label's mean position over all completions.
@@ -65,7 +63,8 @@ def _centre(ranks: Floats, weights: Floats) -> Floats:
 def _completed(ranks: Floats, centre: Floats) -> Floats:
     """Put each missing label into the gap where it disagrees least with the centre."""
     centre = np.broadcast_to(centre[:, None], ranks.shape)
-    order, lengths = np.argsort(ranks, axis=2), (~np.isnan(ranks)).sum(axis=2, keepdims=True)
+    order = np.argsort(ranks, axis=2)
+    lengths = (~np.isnan(ranks)).sum(axis=2, keepdims=True)
     passed = np.take_along_axis(centre, order, axis=2)
     cost, least, gap = (np.zeros(ranks.shape) for _ in range(3))
     for j in range(lengths.max()):

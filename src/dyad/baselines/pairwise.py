@@ -29,21 +29,21 @@ class PairwiseComparison(PenalisedRanker, wire_name="PairwiseComparison"):
 
     def _learn(self, X: Floats, arrays: RankingArrays, items: Any) -> None:
         ranking, winner, loser = preferences(arrays, 64)
-        key = np.minimum(winner, loser).astype(np.int64) * arrays.n_items + np.maximum(
-            winner, loser
-        )
+        lower, higher = np.minimum(winner, loser), np.maximum(winner, loser)
+        key = lower.astype(np.int64) * arrays.n_items + higher
         order = np.argsort(key, kind="stable")
         keys, starts = np.unique(key[order], return_index=True)
-        self._pairs, self._coef = np.divmod(keys, arrays.n_items), np.zeros((X.shape[1], len(keys)))
+        self._pairs = np.divmod(keys, arrays.n_items)
+        self._coef = np.zeros((X.shape[1], len(keys)))
         learner = LogisticRegression(solver="newton-cholesky", tol=1e-8)
-        evidence = effective_weights(arrays)
-        for j, own in enumerate(np.split(order, starts[1:])):
-            lower_won, weights = winner[own] < loser[own], evidence[ranking[own]]
+        pair_weights = effective_weights(arrays)[ranking]
+        for j, pairs in enumerate(np.split(order, starts[1:])):
+            lower_won, weights = winner[pairs] < loser[pairs], pair_weights[pairs]
             if lower_won.all() or not lower_won.any():
                 self._coef[-1, j] = np.log1p(weights.sum()) * (1 if lower_won[0] else -1)
                 continue
             with config_context(assume_finite=True, skip_parameter_validation=True):
-                learner.fit(X[ranking[own], :-1], lower_won, sample_weight=weights / self.alpha)
+                learner.fit(X[ranking[pairs], :-1], lower_won, sample_weight=weights / self.alpha)
             self._coef[:, j] = np.append(learner.coef_, learner.intercept_)
 
     def _scores(self, X: Floats, items: Any) -> Floats:

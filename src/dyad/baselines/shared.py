@@ -1,13 +1,12 @@
 """What the parametric baselines share: a penalty and standardised contexts."""
 
 from abc import abstractmethod
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from dyad._utils.memory import require_memory
-from dyad._utils.parameters import Interval
+from dyad._utils.parameters import POSITIVE
 from dyad._utils.typing import Floats
 from dyad.models.base import Ranker, check_labels
 from dyad.rankings.algebra import effective_weights
@@ -22,9 +21,7 @@ class PenalisedRanker(Ranker):
     """A baseline on standardised contexts and a constant, with an L2 penalty."""
 
     _uses = frozenset({"contexts", "labels"})
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "alpha": [Interval(Real, 0, None, closed="neither")]
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = {"alpha": [POSITIVE]}
 
     def __init__(self, *, alpha: float = 1.0) -> None:
         self.alpha = alpha

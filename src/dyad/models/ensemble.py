@@ -10,16 +10,16 @@ from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from dyad._utils.messages import IdentifiabilityWarning
-from dyad._utils.parameters import N_JOBS, VERBOSE, Interval
+from dyad._utils.messages import IdentifiabilityWarning, Message, Option
+from dyad._utils.parameters import COMMON, Interval
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, Ranker, check_labels
 from dyad.models.bilinpl import BilinPL
 from dyad.models.plnet.estimator import PLNet
-from dyad.models.trees.forest import ForestPL
-from dyad.rankings.algebra import concatenate, effective_weights, total_weight
+from dyad.models.trees.forest import ForestPL, has_plain_labels
+from dyad.rankings.algebra import concatenate, total_weight
 from dyad.rankings.batch import Batch
 from dyad.rankings.schema import Schema
 from dyadcore.arrays import RankingArrays
@@ -28,7 +28,7 @@ _ENOUGH_HELD_OUT = 1500  # rankings, for a handful of weights
 _ENOUGH_TO_TRAIN = 10_000  # rankings in a fold
 _NEGLIGIBLE = 0.01  # of the stack's spread of utilities
 _MOST_FOREST_LABELS, _LONGEST_FOR_PAIRS = 1000, 32
-_PULL = 1.0  # towards the plain mean; it keeps the weights finite if a member makes no mistake
+_PENALTY = 1.0  # a ridge towards equal weights, which keeps a perfect member's weight finite
 
 
 class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
@@ -66,9 +66,7 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         "estimators": [list, tuple, None],
         "cv": [Interval(Integral, 2, None, closed="left")],
         "ties": TIES,
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        **COMMON,
     }
 
     def __init__(
@@ -93,8 +91,7 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         if members is None:
             options: dict[str, Any] = {"ties": self.ties, "n_jobs": self.n_jobs, "verbose": False}
             members = [BilinPL(**options), PLNet(**options)]
-            plain = schema.uses_labels and not batch.arrays.varying and not schema.n_dyad_features
-            if plain and schema.n_contexts and schema.n_items <= _MOST_FOREST_LABELS:
+            if has_plain_labels(batch.arrays, schema) and schema.n_items <= _MOST_FOREST_LABELS:
                 # One forest follows the data closely, and the other smooths over noise.
                 longest = schema.n_items if batch.arrays.open_tail else batch.arrays.lengths.max()
                 options |= {"n_estimators": 100, "pairwise": bool(longest <= _LONGEST_FOR_PAIRS)}
@@ -108,20 +105,22 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         for member in members:
             member._validate_params()
             if schema.items is not None and "items" not in member._uses:
-                raise ValueError(
+                problem = (
                     f"{type(member).__name__} ignores item features, so it cannot join a stack "
-                    "that ranks items by them; leave it out, or build the rankings without items="
+                    "that ranks items by them; leave it out, or build the rankings without "
                 )
+                raise ValueError(Message(problem, Option("items")))
             if getattr(member, "random_state", 0) is None:
                 member.set_params(random_state=rng.randint(2**31 - 1))
         return members
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
         rng = check_random_state(self.random_state)
-        batch = batch.take(np.flatnonzero(effective_weights(batch.arrays)))
-        members, arrays = self._members(batch, schema, rng), batch.arrays
+        batch = batch.take(np.flatnonzero(self._likelihood.effective_weights(batch.arrays)))
+        arrays = batch.arrays
+        members = self._members(batch, schema, rng)
         check_labels(arrays, schema)
-        # Rankings that share a context stay together, or a member could pass by memory.
+        # Rankings that share a context stay in one fold, so that memorising it gains nothing.
         groups = np.arange(len(arrays))
         if arrays.context is not None and not arrays.varying and np.ptp(arrays.context):
             groups = np.unique(arrays.context, return_inverse=True)[1]
@@ -134,15 +133,14 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         with Progress(schema.model, self.verbose, unit="fits", total=total) as progress:
 
             def fitted(member: Ranker, train: Batch) -> Ranker:
-                own = schema.narrowed(type(member).__name__, member._uses)
+                member_schema = schema.narrowed(type(member).__name__, member._uses)
                 member = clone(member)
-                member._fit_aligned(train.narrowed(own), own)
+                member._fit_aligned(train.narrowed(member_schema), member_schema)
                 progress.step()
                 return member
 
-            with warnings.catch_warnings():
-                # A fold may lack a label; what the whole data lack was said once, above.
-                warnings.simplefilter("ignore", IdentifiabilityWarning)
+            # A fold may lack a label; `check_labels` has warned about the whole data.
+            with warnings.catch_warnings(action="ignore", category=IdentifiabilityWarning):
                 for number in range(n_folds):
                     rows = np.flatnonzero(fold != number)
                     if len(rows) > _ENOUGH_TO_TRAIN:
@@ -158,23 +156,24 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
                 members = [fitted(m, batch) for m, w in zip(members, weights, strict=True) if w]
         self.estimators_, self.weights_ = members, weights[weights > 0]
 
-    def _stack(self, arrays: RankingArrays, utilities: Floats, even: Floats) -> Any:
+    def _stack(self, arrays: RankingArrays, utilities: Floats, uniform: Floats) -> Any:
         """Return the weights of the rows of `utilities`; one that hardly matters is 0."""
         weight = total_weight(arrays)
-        pull = _PULL / len(arrays)
+        penalty = _PENALTY / len(arrays)
 
         def objective(weights: Floats) -> tuple[Any, Floats]:
-            nll, slopes = self._likelihood.loss(arrays, weights @ utilities, self._n_threads)
-            gap = weights - even
-            return nll / weight + pull / 2 * gap @ gap, utilities @ slopes / weight + pull * gap
+            nll, gradient = self._likelihood.loss(arrays, weights @ utilities, self._n_threads)
+            gap = weights - uniform
+            value = nll / weight + penalty / 2 * gap @ gap
+            return value, utilities @ gradient / weight + penalty * gap
 
         best = minimize(
-            objective, even, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(even)
+            objective, uniform, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(uniform)
         )
-        means = [arrays.reduce(np.add, own) / arrays.lengths for own in utilities]
-        spreads = best.x * np.std(utilities - [arrays.spread(own) for own in means], axis=1)
+        means = [arrays.reduce(np.add, row) / arrays.lengths for row in utilities]
+        spreads = best.x * np.std(utilities - [arrays.spread(mean) for mean in means], axis=1)
         if not spreads.any():  # members that do worse than chance would leave every item tied
-            return 1e-3 * even
+            return 1e-3 * uniform
         return np.where(spreads > _NEGLIGIBLE * spreads.sum(), best.x, 0)
 
     def _weighted(self) -> list[tuple[float, Ranker]]:

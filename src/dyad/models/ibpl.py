@@ -1,11 +1,10 @@
 """Instance-based Plackett-Luce label ranking."""
 
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
-from dyad._utils.parameters import Interval
+from dyad._utils.parameters import POSITIVE
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker
@@ -44,7 +43,7 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **NeighbourRanker._parameter_constraints,
-        "prior": [Interval(Real, 0, None, closed="neither")],
+        "prior": [POSITIVE],
         "ties": TIES,
     }
 
@@ -67,12 +66,7 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
 
     def _combine(self, arrays: RankingArrays, neighbours: Ints, weights: Floats) -> Floats:
         starts = np.arange(len(neighbours) + 1) * neighbours.shape[1]
+        rule = self._likelihood.require_kernel(type(self).__name__)
         return fit_neighbourhoods(
-            arrays,
-            starts,
-            neighbours.ravel(),
-            weights.ravel(),
-            self.prior,
-            self._likelihood.require_kernel(type(self).__name__),
-            self._n_threads,
+            arrays, starts, neighbours.ravel(), weights.ravel(), self.prior, rule, self._n_threads
         )

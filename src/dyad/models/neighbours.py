@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from dyad._utils.memory import require_memory
-from dyad._utils.parameters import COUNT, N_JOBS, StrOptions
+from dyad._utils.parameters import AUTO, COUNT, N_JOBS, StrOptions
 from dyad._utils.typing import Floats, Ints
 from dyad.metrics import _weighted_mean
 from dyad.models.base import Ranker, check_labels
@@ -30,8 +30,9 @@ class NeighbourRanker(Ranker):
     """A label ranker that combines the rankings of the nearest training contexts."""
 
     _uses = frozenset({"contexts", "labels"})
+    _wire_attributes: ClassVar[dict[str, str]] = {"_lists": "_rankings"}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_neighbors": [COUNT, StrOptions({"auto"})],
+        "n_neighbors": [COUNT, AUTO],
         "weights": [StrOptions({"uniform", "distance"})],
         "scale": ["boolean"],
         "n_jobs": N_JOBS,
@@ -61,17 +62,18 @@ class NeighbourRanker(Ranker):
             moments = replace(moments, variance=np.ones_like(moments.variance))
         points = moments.standardise(contexts)
         search = NearestNeighbors().fit(points)
-        auto = isinstance(self.n_neighbors, str)
-        self.n_neighbors_ = (
-            self._choose_size(arrays, search, points) if auto else int(self.n_neighbors)
-        )
-        self._lists, self._moments, self._points, self._search = arrays, moments, points, search
+        if isinstance(self.n_neighbors, str):
+            self.n_neighbors_ = self._choose_size(arrays, search, points)
+        else:
+            self.n_neighbors_ = int(self.n_neighbors)
+        self._rankings, self._moments = arrays, moments
+        self._points, self._search = points, search
 
     def _is_sound(self) -> bool:
         return (
             super()._is_sound()
-            and self._lists.is_chunk_of(self._schema.n_items)
-            and self._points.shape == (len(self._lists), self._schema.n_contexts)
+            and self._rankings.is_chunk_of(self._schema.n_items)
+            and self._points.shape == (len(self._rankings), self._schema.n_contexts)
         )
 
     def _finish_loading(self) -> None:
@@ -89,7 +91,8 @@ class NeighbourRanker(Ranker):
         others = np.argsort(found == trials[:, None], axis=1, kind="stable")
         distances = np.take_along_axis(distances, others, axis=1)
         found = np.take_along_axis(found, others, axis=1)
-        truth, scores = arrays.take(trials), []
+        truth = arrays.take(trials)
+        scores = []
         for k in sizes:
             matrix = self._local(arrays, found[:, :k], distances[:, :k])
             tau = drivers.kendall(truth, matrix[truth.cells()], self._n_threads)
@@ -113,7 +116,7 @@ class NeighbourRanker(Ranker):
             return np.empty((0, len(items)), contexts.dtype)
         points = self._moments.standardise(contexts)
         distances, found = _nearest(self._search, points, self.n_neighbors_)
-        return by_label(self._local(self._lists, found, distances), items).astype(contexts.dtype)
+        return by_label(self._local(self._rankings, found, distances), items).astype(contexts.dtype)
 
 
 def _nearest(search: NearestNeighbors, points: Floats, k: int) -> tuple[Floats, Ints]:

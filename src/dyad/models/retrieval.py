@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sized
 from functools import partial
 from itertools import chain
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from dyad._utils.memory import require_memory
+from dyad._utils.parameters import check_k as check_k
 from dyad._utils.typing import Floats, Ints
 from dyad.rankings import Rankings
 from dyad.rankings.data import locator
@@ -23,13 +23,6 @@ from dyadcore.parallel import ordered_map, slices
 Tiles = Callable[[slice], Callable[[slice], Floats]]
 
 _ROWS, _TILE_CELLS, _MOST_TILES = 512, 1 << 18, 512
-
-
-def check_k(k: Any, most: int) -> int:
-    """Return k, if there are so many items."""
-    if not isinstance(k, Integral) or not 1 <= int(k) <= most:
-        raise ValueError(f"k must be a whole number from 1 to {most}, not {k!r}")
-    return int(k)
 
 
 def best_of_rows(matrix: Floats, k: int, excluded: Any = None) -> tuple[Ints, Floats]:
@@ -70,7 +63,8 @@ def search(
         for found, scores in ordered_map(scan, stripes, n_threads):
             found, scores = np.hstack([best, found]), np.hstack([top, scores])
             order = np.lexsort([found, -scores])[:, :k]
-            best, top = (np.take_along_axis(own, order, axis=1) for own in (found, scores))
+            best = np.take_along_axis(found, order, axis=1)
+            top = np.take_along_axis(scores, order, axis=1)
         indices[rows], values[rows] = best, top
     return indices, values
 
@@ -89,8 +83,8 @@ def _scan(
         tile = np.ascontiguousarray(score(slice(start, start + width)), dtype)
         if banned is not None:
             offsets = banned.indptr[start : start + width + 1]
-            own = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-            tile[banned.indices[offsets[0] : offsets[-1]], own] = -np.inf
+            tile_columns = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+            tile[banned.indices[offsets[0] : offsets[-1]], tile_columns] = -np.inf
         if heaps.offer(tile, start, values, columns):
             raise ValueError("the utilities of some contexts overflow; rescale their features")
     return columns, values
@@ -106,13 +100,16 @@ def read_excluded(exclude: Any, shape: tuple[int, int], names: Callable[[], Any]
         matrix = sparse.csr_array(exclude)
     else:
         offsets, ids = _listed(exclude)
-        known = None if (own := names()) is None else pd.Index(own)
+        item_names = names()
+        known = None if item_names is None else pd.Index(item_names)
         if known is not None and (ids.dtype.kind not in "iuf" or known.dtype.kind in "iuf"):
             codes, found = pd.factorize(known)
             ids = match_ids(found, pd.Index(ids))
-            offsets, ids, n_ids = offsets_from(ids >= 0)[offsets], ids[ids >= 0], len(found)
+            offsets, ids = offsets_from(ids >= 0)[offsets], ids[ids >= 0]
+            n_ids = len(found)
         else:
-            codes, n_ids, place = slice(None), shape[1], locator(offsets, None)
+            codes, n_ids = slice(None), shape[1]
+            place = locator(offsets, None)
             ids = check_indices(ids, n_ids, "item", lambda entry: f"exclude: {place(entry)}")[0]
         cells = np.ones(len(ids), bool), ids, offsets
         matrix = sparse.csr_array(cells, shape=(len(offsets) - 1, n_ids))[:, codes]

@@ -56,10 +56,10 @@ def loss_curves(model: Any, ax: Any = None) -> Any:
     if not hasattr(model, "loss_curve_"):
         raise ValueError(f"{type(model).__name__} has no loss curve to draw")
     ax = new_axes(ax, 6, 4)
-    ax.plot(
-        np.arange(len(model.loss_curve_)) + 1, model.loss_curve_, color=COLOURS[0], label="training"
-    )
-    if held := model.validation_loss_curve_:
+    epochs = np.arange(len(model.loss_curve_)) + 1
+    ax.plot(epochs, model.loss_curve_, color=COLOURS[0], label="training")
+    held = model.validation_loss_curve_
+    if held:
         ax.plot(np.arange(len(held)) + 1, held, "--", color=COLOURS[1], label="validation")
         ax.axvline(model.best_iter_, color="0.4", linestyle=":", label="weights kept")
     ax.set(xlabel="epoch", ylabel="NLL of a ranking")
@@ -73,7 +73,8 @@ def _heat_map(
 ) -> Any:
     """Draw a matrix whose colours run from `lowest` times its largest size up to that size."""
     height, width = np.clip(0.45 * np.array(matrix.shape) + (2, 3), 3.5, 10)
-    ax, top = new_axes(ax, width, height), float(np.abs(matrix).max()) or 1.0
+    ax = new_axes(ax, width, height)
+    top = float(np.abs(matrix).max()) or 1.0
     image = ax.imshow(matrix, cmap=cmap, vmin=lowest * top, vmax=top, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label=meaning)
     for axis, names in (ax.yaxis, rows), (ax.xaxis, columns):

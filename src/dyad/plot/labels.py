@@ -1,6 +1,7 @@
 """Placing text beside points so that nothing collides."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _DISTANCES = (6, 14, 24, 36, 50, 66)  # in points
 _MARKER_RADIUS = 4
 
 
-def settle(ax: Any) -> None:
+def fix_layout(ax: Any) -> None:
     """Work out the layout and the limits, so that positions on the page hold from here on."""
     # The limits follow the layout, through the equal aspect, so it takes two passes.
     for _ in range(2):
@@ -28,8 +29,9 @@ def overlapping(box: Floats, others: Floats) -> bool:
 
 def place_labels(ax: Any, points: Floats, texts: Sequence[str], keep_clear: Floats) -> None:
     """Label points in turn, each at the nearest free spot; a label without one is left out."""
-    settle(ax)
-    unit, frame = ax.figure.dpi / 72, ax.get_window_extent().extents
+    fix_layout(ax)
+    unit = ax.figure.dpi / 72
+    frame = ax.get_window_extent().extents
     markers = ax.transData.transform(keep_clear)
     taken = np.hstack([markers - _MARKER_RADIUS * unit, markers + _MARKER_RADIUS * unit])
     halo = [withStroke(linewidth=2.5, foreground="white")]
@@ -39,7 +41,7 @@ def place_labels(ax: Any, points: Floats, texts: Sequence[str], keep_clear: Floa
         half = trial.get_window_extent().size / 2 + 1.5 * unit
         trial.remove()
         anchor = ax.transData.transform(point)
-        for distance, direction in ((r, d) for r in _DISTANCES for d in _DIRECTIONS):
+        for distance, direction in product(_DISTANCES, _DIRECTIONS):
             shift = direction * distance * unit + half * np.clip(2 * direction, -1, 1)
             box = np.concatenate([anchor + shift - half, anchor + shift + half])
             inside = (box[:2] >= frame[:2]).all() and (box[2:] <= frame[2:]).all()

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.typing import Floats
 from dyad.distribution import rank_marginals
-from dyad.plot.labels import overlapping, place_labels, settle
+from dyad.plot.labels import fix_layout, overlapping, place_labels
 from dyad.plot.style import COLOURS, MARKERS, new_axes
 from dyad.rankings.tables import find_rows, read_table
 
@@ -63,13 +63,10 @@ def unfolding(
     colours = _joined(context_color, fitted.context_names_, "context_color")
     _draw_contexts(ax, contexts, held, colours, new_points)
 
-    style = {
-        "s": np.clip(4000 / len(items), 8, 60),
-        "edgecolors": "black",
-        "linewidths": 0.6,
-        "zorder": 4,
-    }
-    if (colours := _joined(item_color, fitted.item_names_, "item_color")) is None:
+    size = np.clip(4000 / len(items), 8, 60)
+    style = {"s": size, "edgecolors": "black", "linewidths": 0.6, "zorder": 4}
+    colours = _joined(item_color, fitted.item_names_, "item_color")
+    if colours is None:
         ax.scatter(*items.T, color=COLOURS[1], label="item", **style)
     else:
         _coloured(ax, items, colours, np.full(len(items), ""), "plasma", style)
@@ -79,33 +76,16 @@ def unfolding(
     if focus is not None:
         row = find_rows(pd.Index(fitted.context_names_), [focus], "the mapped contexts")[0]
         utilities, keep_clear = fitted.utilities_[row], np.vstack([items, contexts[row]])
-        ax.scatter(
-            *contexts[row],
-            s=170,
-            marker="*",
-            color="black",
-            edgecolors="white",
-            linewidths=0.6,
-            zorder=5,
-            label=f"context {focus}",
-        )
+        star = style | {"s": 170, "color": "black", "edgecolors": "white", "zorder": 5}
+        ax.scatter(*contexts[row], marker="*", label=f"context {focus}", **star)
         radii = np.linalg.norm(items - contexts[row], axis=1)[np.argsort(-utilities)[:n_circles]]
+        line: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 0.9, "zorder": 3}
         for radius in radii:
-            ax.add_artist(
-                Circle(
-                    contexts[row],
-                    radius,
-                    fill=False,
-                    color="0.25",
-                    linestyle=":",
-                    linewidth=0.9,
-                    zorder=3,
-                )
-            )
+            ax.add_artist(Circle(contexts[row], radius, fill=False, **line))
         if n_ranks:
             texts = [
-                f"{text}\n{_likely_ranks(row, n_ranks)}"
-                for text, row in zip(texts, rank_marginals(utilities), strict=True)
+                f"{text}\n{_likely_ranks(marginals, n_ranks)}"
+                for text, marginals in zip(texts, rank_marginals(utilities), strict=True)
             ]
 
     _frame(ax)
@@ -133,10 +113,12 @@ def thumbnails(
     ax = new_axes(ax, 8, 7)
     ax.scatter(*points.T, s=4, color="0.6", linewidths=0)
     _frame(ax)
-    settle(ax)
-    half, taken = (size / 2 + 1.5) * ax.figure.dpi / 72, np.empty((0, 4))
+    fix_layout(ax)
+    half = (size / 2 + 1.5) * ax.figure.dpi / 72
+    taken = np.empty((0, 4))
     for i, centre in enumerate(ax.transData.transform(points)):
-        if not overlapping(box := np.concatenate([centre - half, centre + half]), taken):
+        box = np.concatenate([centre - half, centre + half])
+        if not overlapping(box, taken):
             image = np.asarray(images[i])
             picture = OffsetImage(image, zoom=size / max(image.shape[:2]), cmap=cmap)
             artist = AnnotationBbox(
@@ -171,28 +153,21 @@ def _joined(values: Any, names: Any, what: str) -> Any:
 
 
 def _draw_contexts(ax: Any, points: Floats, held: Any, colours: Any, new_points: Any) -> None:
-    # The more there are, the smaller and fainter, so that density shows instead of a blot.
+    # Markers shrink and fade as their number grows, so that their density stays visible.
     n = len(points)
     style = {"s": np.clip(900 / np.sqrt(n), 3, 40), "alpha": np.clip(30 / np.sqrt(n), 0.1, 0.85)}
     style |= {"linewidths": 0, "rasterized": n > 2000, "zorder": 2}
-    tests = (
-        np.empty((0, 2))
-        if new_points is None
-        else _plane(read_table(new_points, "new_points").values)
-    )
+    tests: Floats = np.empty((0, 2))
+    if new_points is not None:
+        tests = _plane(read_table(new_points, "new_points").values)
     name = "training context" if held.any() or len(tests) else "context"
     if colours is None:
         ax.scatter(*points[~held].T, marker="^", color="0.55", label=name, **style)
-        tests, test_colour = np.vstack([points[held], tests]), COLOURS[2]
+        tests = np.vstack([points[held], tests])
+        test_colour = COLOURS[2]
     else:
-        _coloured(
-            ax,
-            points,
-            colours,
-            np.where(held, "v", "^"),
-            "viridis",
-            {**style, "alpha": max(style["alpha"], 0.5)},
-        )
+        stronger = style | {"alpha": max(style["alpha"], 0.5)}
+        _coloured(ax, points, colours, np.where(held, "v", "^"), "viridis", stronger)
         ax.scatter([], [], marker="^", color="0.55", label=name)
         test_colour = "0.55"
     if held.any() or len(tests):
@@ -208,13 +183,12 @@ def _coloured(
         limits = {"vmin": np.nanmin(numbers), "vmax": np.nanmax(numbers), "plotnonfinite": True}
         limits["cmap"] = colormaps[cmap].with_extremes(bad="0.7")
         for marker in np.unique(markers):
-            own = markers == marker
+            rows = markers == marker
             drawn = ax.scatter(
-                *points[own].T, c=numbers[own], marker=marker or "o", **limits, **style
+                *points[rows].T, c=numbers[rows], marker=marker or "o", **limits, **style
             )
-        ax.figure.colorbar(drawn, ax=ax, shrink=0.6, pad=0.02, label=values.name).solids.set_alpha(
-            1
-        )
+        bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.6, pad=0.02, label=values.name)
+        bar.solids.set_alpha(1)
         return
     codes, categories = pd.factorize(values, sort=True, use_na_sentinel=False)
     if len(categories) > _MOST_CATEGORIES:
@@ -223,17 +197,14 @@ def _coloured(
             f"the limit is {_MOST_CATEGORIES}"
         )
     for i, category in enumerate(categories):
-        label = str(category)
+        label, colour = str(category), COLOURS[i % len(COLOURS)]
         for marker in np.unique(markers[codes == i]):
-            own = (codes == i) & (markers == marker)
-            look = {
-                "color": COLOURS[i % len(COLOURS)],
-                "marker": marker or MARKERS[i % len(MARKERS)],
-            }
+            rows = (codes == i) & (markers == marker)
+            look = {"color": colour, "marker": marker or MARKERS[i % len(MARKERS)]}
             if marker and i >= len(COLOURS):
                 look |= {"facecolors": "none", "linewidths": 0.8}
-            ax.scatter(*points[own].T, label=label, **{**style, **look})
-            label = "_"
+            ax.scatter(*points[rows].T, label=label, **(style | look))
+            label = "_"  # matplotlib leaves this label out of the legend
 
 
 def _likely_ranks(probabilities: Floats, count: int) -> str:

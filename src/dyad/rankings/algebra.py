@@ -29,18 +29,20 @@ def sorted_by(
     """Return the rankings in the order of rising ``key(values)``, with equal keys tied."""
     tied = np.zeros(len(values), np.uint8)
     columns = {name: getattr(arrays, name) for name in ("items", "features", "scores")}
-    columns |= {"context": arrays.context} if arrays.varying else {}
-    moved = {name: np.empty_like(own) for name, own in columns.items() if own is not None}
+    if arrays.varying:
+        columns["context"] = arrays.context
+    moved = {name: np.empty_like(array) for name, array in columns.items() if array is not None}
 
     def sort(span: Span) -> None:
         offsets = arrays.offsets[span[0] : span[1] + 1]
-        entries, offsets = slice(offsets[0], offsets[-1]), offsets - offsets[0]
+        entries = slice(offsets[0], offsets[-1])
+        offsets = offsets - offsets[0]
         keys = np.ascontiguousarray(key(values[entries]), np.float64)
-        own = concordance.argsort_within(offsets, keys)
-        if (flags := ties_from(offsets, keys[own])) is not None:
+        order = concordance.argsort_within(offsets, keys)
+        if (flags := ties_from(offsets, keys[order])) is not None:
             tied[entries] = flags
         for name, target in moved.items():
-            target[entries] = columns[name][entries][own]
+            target[entries] = columns[name][entries][order]
 
     run_all(sort, arrays.stored().spans(), n_threads)
     return replace(arrays, tied=tied if tied.any() else None, **moved)
@@ -89,13 +91,13 @@ def effective_weights(arrays: RankingArrays) -> Floats:
 
 
 def total_weight(arrays: RankingArrays) -> float:
-    """Return the sum of `evidence`, in bounded memory."""
+    """Return the sum of `effective_weights`, in bounded memory."""
     spans = arrays.spans(16 * CHUNK_ENTRIES)
     return sum(float(effective_weights(arrays.between(*span)).sum()) for span in spans)
 
 
 def item_weights(arrays: RankingArrays) -> Floats:
-    """Return the summed `evidence` of the rankings that hold each item."""
+    """Return the summed `effective_weights` of the rankings that hold each item."""
     if arrays.open_tail:
         return np.full(arrays.n_items, effective_weights(arrays).sum())
     totals = np.zeros(arrays.n_items)
@@ -106,7 +108,7 @@ def item_weights(arrays: RankingArrays) -> Floats:
 
 
 def mean_positions(arrays: RankingArrays) -> Floats:
-    """Return each item's mean mid-rank / (length + 1), by evidence; ½ if it never occurs."""
+    """Return each item's weighted mean of mid-rank / (length + 1); ½ if it never occurs."""
     totals, counts = np.zeros(arrays.n_items), item_weights(arrays)
     for _, chunk in arrays.chunks():
         weights = chunk.spread(effective_weights(chunk) / (chunk.lengths + 1))

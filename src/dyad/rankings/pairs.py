@@ -31,10 +31,10 @@ def as_pairs(
     A ranking of m items has m − 1 stages, so each of its pairs weighs 2 / m.
     """
     used = np.unique(mixtures.indices)
-    own = arrays.take(used)
-    ranking, winner, loser = preferences(own, 80)
+    rankings = arrays.take(used)
+    ranking, winner, loser = preferences(rankings, 80)
     codes, pair = np.unique(winner * np.int64(arrays.n_items) + loser, return_inverse=True)
-    shares = (2 / own.lengths[ranking], (ranking, pair))
+    shares = (2 / rankings.lengths[ranking], (ranking, pair))
     items = np.column_stack(np.divmod(codes, arrays.n_items)).astype(np.int32).ravel()
     weights = mixtures[:, used] @ sparse.csr_array(shares, shape=(len(used), len(codes)))
     weights.sort_indices()

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from dyad._utils.typing import Floats
+from dyadcore.parallel import slices
 from dyadcore.stress import Block
 
 _CELLS_SQUARED = 1 << 16
@@ -22,10 +23,9 @@ def classical_scaling(blocks: Sequence[Block], n: int, dim: int) -> Floats:
         vectors = vectors - vectors.mean(axis=0)
         result = np.zeros_like(vectors)
         for block in blocks:
-            step = max(1, _CELLS_SQUARED // block.delta.shape[1])
-            for start in range(0, len(block.delta), step):
-                rows = slice(start, start + step)
-                squares, factor = np.square(block.delta[rows]), block.factor**2
+            factor = block.factor**2
+            for rows in slices(len(block.delta), max(1, _CELLS_SQUARED // block.delta.shape[1])):
+                squares = np.square(block.delta[rows])
                 result[block.rows][rows] += factor * (squares @ vectors[block.columns])
                 if not block.triangle:
                     result[block.columns] += factor * (squares.T @ vectors[block.rows][rows])
@@ -39,7 +39,7 @@ def classical_scaling(blocks: Sequence[Block], n: int, dim: int) -> Floats:
         values, vectors = eigsh(operator, dim, which="LA", v0=start, tol=1e-10)
     top = np.argsort(-values)[:dim]
     values, vectors = values[top], vectors[:, top]
-    # Eigenvectors have no sign, so give each one that makes maps repeatable.
+    # An eigenvector's sign is arbitrary; a positive largest entry makes maps repeatable.
     vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(top))])
     points = vectors * np.sqrt(np.where(values > 1e-12 * values[0], values, 0))
     return np.pad(points, [(0, 0), (0, dim - len(top))])

@@ -41,15 +41,13 @@ class Transform:
 
     def __call__(self, utilities: Floats) -> Floats:
         """Return the dissimilarities, in float64."""
-        if (
-            self.kind == "inverse"
-            and len(utilities)
-            and abs(lowest := utilities.min()) > _WIDEST_INVERSE
-        ):
+        lowest = utilities.min() if self.kind == "inverse" and len(utilities) else 0
+        if abs(lowest) > _WIDEST_INVERSE:
             raise ValueError(
                 f"1/exp(u) is out of range for the utility {lowest:g}; pass dissimilarity='log'"
             )
-        delta, (low, high) = np.empty(utilities.shape), self.utilities[[0, -1]]
+        low, high = self.utilities[[0, -1]]
+        delta = np.empty(utilities.shape)
         for rows in row_blocks(utilities):
             u = utilities[rows].astype(np.float64)
             if self.kind == "inverse":

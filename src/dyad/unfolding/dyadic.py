@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Integral, Real
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import require_memory
-from dyad._utils.messages import DegenerateMapWarning, warn
-from dyad._utils.parameters import N_JOBS, VERBOSE, Interval, StrOptions
+from dyad._utils.messages import DegenerateMapWarning, Message, Option, warn
+from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, StrOptions
 from dyad._utils.typing import Floats
 from dyad.metrics import _unwrap, kendall_tau
 from dyad.persistence.estimator import Persistent
@@ -22,12 +22,13 @@ from dyad.rankings.moments import row_blocks
 from dyad.rankings.tables import Table, count_axes, match_rows, read_table
 from dyad.unfolding.dissimilarity import KINDS, Transform
 from dyad.unfolding.majorise import choose_start, majorise
-from dyadcore.parallel import count_threads, serial_blas
+from dyadcore.parallel import serial_blas, slices
 from dyadcore.stress import Block
 
 _LEAST_TAU = 0.2
 _LEAST_CONTRAST = 0.05  # of a context's distances, as a share of their mean
 _PLACING_STEPS = 300
+_PLACING_CELLS = 1 << 19
 
 
 class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
@@ -67,18 +68,17 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
     context_names_, item_names_ : arrays
     """
 
+    _wire_attributes: ClassVar[dict[str, str]] = {
+        "_pulls": "_block_weights",
+        "_reach": "_max_distance",
+    }
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **{
-            name: [Interval(Real, 0, None, closed="left")]
-            for name in ("alpha", "beta", "gamma", "tol")
-        },
+        **{name: [NOT_NEGATIVE] for name in ("alpha", "beta", "gamma", "tol")},
         "dissimilarity": [StrOptions(set(KINDS))],
-        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "n_components": [COUNT],
         "init": [StrOptions({"classical", "svd", "random"}), "array-like"],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        "max_iter": [COUNT],
+        **COMMON,
     }
 
     def __init__(
@@ -118,75 +118,66 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         if self.gamma == 0:
             raise ValueError("gamma is 0, so nothing relates the contexts to the items; raise it")
         n, n_items = np.shape(utilities) if count_axes(utilities) == 2 else (0, 0)
-        cells = float(n) * n_items + bool(self.alpha) * float(n) ** 2 + bool(self.beta) * n_items**2
+        cells = n * n_items + (n**2 if self.alpha else 0) + (n_items**2 if self.beta else 0)
         require_memory(
             8 * (cells + 30.0 * (n + n_items)),
             f"unfolding {n:,} contexts by {n_items:,} items",
-            "pass alpha=0, or fit on a sample and place the rest with transform",
+            Message(
+                "pass ",
+                Option("alpha", 0),
+                ", or fit on a sample and place the rest with transform",
+            ),
         )
         table = read_table(utilities, "utilities")
-        U, (n, n_items) = table.values, table.values.shape
+        U = table.values
+        n, n_items = U.shape
         if not np.ptp(U, axis=1).any():
             raise ValueError(
                 "the utilities are constant in every row, so there is no preference to map"
             )
 
-        transform, upper, lower = (
-            Transform.of(self.dissimilarity, U),
-            slice(0, n),
-            slice(n, n + n_items),
-        )
-        blocks, features, reach = [Block(upper, lower, transform(U), self.gamma)], None, 1.0
+        transform = Transform.of(self.dissimilarity, U)
+        upper, lower = slice(0, n), slice(n, n + n_items)
+        blocks = [Block(upper, lower, transform(U), self.gamma)]
+        features, max_distance = None, 1.0
         if self.alpha:
             features = _features(contexts, table.index, n, "contexts", "alpha")
             features = replace(features, values=features.values.copy())
-            delta, reach = _distances(features, "contexts")
+            delta, max_distance = _distances(features, "contexts")
             blocks.append(Block(upper, upper, delta, self.alpha))
         if self.beta:
-            delta, _ = _distances(
-                _features(items, table.columns, n_items, "items", "beta"), "items"
-            )
+            item_features = _features(items, table.columns, n_items, "items", "beta")
+            delta, _ = _distances(item_features, "items")
             blocks.append(Block(lower, lower, delta, self.beta))
         with serial_blas():
             start = choose_start(
                 self.init, lambda: blocks, n + n_items, self.n_components, self.random_state
             )
+            start = start * blocks[0].delta.max()
+            solve = partial(self._solve, n)
             result = majorise(
-                blocks,
-                lambda product: self._solve(product[upper], product[lower]),
-                start * blocks[0].delta.max(),
-                max_iter=self.max_iter,
-                tol=self.tol,
-                n_threads=count_threads(self.n_jobs),
-                verbose=self.verbose,
+                blocks, solve, start, self.max_iter, self.tol, self.n_jobs, self.verbose
             )
 
-        self.context_embedding_, self.item_embedding_ = (
-            result.embedding[upper],
-            result.embedding[lower],
-        )
-        self.stress_, self.n_iter_, self.stress_curve_ = (
-            result.stress,
-            result.n_iter,
-            result.stress_curve,
-        )
-        self.utilities_, self._columns = U, table.columns
+        self.context_embedding_ = result.embedding[upper]
+        self.item_embedding_ = result.embedding[lower]
+        self.stress_ = result.stress
+        self.n_iter_ = result.n_iter
+        self.stress_curve_ = result.stress_curve
+        self.utilities_ = U
         self.context_names_ = np.arange(n) if table.index is None else np.asarray(table.index)
-        self.item_names_ = (
-            np.arange(n_items) if table.columns is None else np.asarray(table.columns)
-        )
-        self._transform, self._features, self._reach, self._normalised = (
-            transform,
-            features,
-            reach,
-            False,
-        )
-        self._pulls = self.gamma, self.alpha
-        self._judge()
+        self.item_names_ = np.asarray(range(n_items) if table.columns is None else table.columns)
+        self._columns = table.columns
+        self._transform = transform
+        self._features, self._max_distance = features, max_distance
+        self._normalised = False
+        self._block_weights = self.gamma, self.alpha
+        self._check_map()
         return self
 
     def _is_sound(self) -> bool:
-        (n, d), n_items = self.context_embedding_.shape, len(self.item_embedding_)
+        n, d = self.context_embedding_.shape
+        n_items = len(self.item_embedding_)
         return (
             d > 0
             and self.item_embedding_.shape == (n_items, d)
@@ -194,9 +185,10 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
             and (self._features is None or (self._features.is_sound() and len(self._features) == n))
         )
 
-    def _solve(self, contexts: Floats, items: Floats) -> Floats:
+    def _solve(self, n: int, product: Floats) -> Floats:
         """Apply V⁺. With block-constant weights, V scales each side's deviations from its mean."""
-        n, n_items = len(contexts), len(items)
+        contexts, items = product[:n], product[n:]
+        n_items = len(items)
         middle, item_middle = contexts.mean(axis=0), items.mean(axis=0)
         gap = middle / (self.gamma * n_items * (n + n_items))
         return np.vstack(
@@ -206,10 +198,11 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
             ]
         )
 
-    def _judge(self) -> None:
+    def _check_map(self) -> None:
         """Measure how well the map keeps the rankings, and warn if it shows little."""
         self.context_tau_, contrast = self._compare(self.utilities_, self.context_embedding_)
-        if (tau := np.nanmean(self.context_tau_)) < _LEAST_TAU or contrast < _LEAST_CONTRAST:
+        tau = np.nanmean(self.context_tau_)
+        if tau < _LEAST_TAU or contrast < _LEAST_CONTRAST:
             warn(
                 f"the map is degenerate: a context's distances to the items differ by "
                 f"{contrast:.1%} and keep its ranking with tau {tau:.2f}; try more n_components, "
@@ -222,10 +215,10 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         taus, spread, size = [], 0.0, 0.0
         for rows in row_blocks(utilities):
             distances = cdist(points[rows], self.item_embedding_)
-            taus.append(
-                kendall_tau(Rankings.from_scores(utilities[rows]), distances, average=False)
-            )
-            spread, size = spread + distances.std(axis=1).sum(), size + distances.mean(axis=1).sum()
+            truth = Rankings.from_scores(utilities[rows])
+            taus.append(kendall_tau(truth, distances, average=False))
+            spread += distances.std(axis=1).sum()
+            size += distances.mean(axis=1).sum()
         return np.concatenate(taus), spread / size if size else 0.0
 
     def score(self, utilities: Any = None, contexts: Any = None) -> float:
@@ -251,26 +244,22 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         `decision_function` as it comes. `contexts` are needed if `alpha` is positive.
         """
         check_is_fitted(self)
-        table, anchors = self._read(utilities), self.item_embedding_
-        points = np.empty((len(table), anchors.shape[1]))
-        width, features = len(anchors), None
-        if self._features is not None:
+        table = self._read(utilities)
+        items, mapped = self.item_embedding_, self._features
+        gamma, alpha = self._block_weights
+        n_anchors = len(items)
+        if mapped is not None:
             given = _features(contexts, table.index, len(table), "contexts", "alpha")
-            features = given.like(
-                self._features.columns,
-                self._features.values.shape[1],
-                "contexts",
-                "DyadicUnfolding",
-            )
-            width += len(self._features)
-        step = max(1, (1 << 19) // width)
-        for start in range(0, len(table), step):
-            rows = slice(start, start + step)
-            ties = [(self._pulls[0], anchors, self._transform(table.values[rows]))]
-            if features is not None and self._features is not None:
-                delta = cdist(features[rows], self._features.values) / self._reach
-                ties.append((self._pulls[1], self.context_embedding_, delta))
-            points[rows] = _place(ties)
+            width = mapped.values.shape[1]
+            features = given.like(mapped.columns, width, "contexts", "DyadicUnfolding")
+            n_anchors += len(mapped)
+        points = np.empty((len(table), items.shape[1]))
+        for rows in slices(len(table), max(1, _PLACING_CELLS // n_anchors)):
+            anchors = [(gamma, items, self._transform(table.values[rows]))]
+            if mapped is not None:
+                delta = cdist(features[rows], mapped.values) / self._max_distance
+                anchors.append((alpha, self.context_embedding_, delta))
+            points[rows] = _place(anchors)
         return points
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
@@ -289,28 +278,25 @@ def unfold(model: Any, X: Any, items: Any = None, **options: Any) -> DyadicUnfol
     """
     unfolding = DyadicUnfolding(**options)
     items = list(items) if isinstance(items, Iterator) else items
-    names, other = X.index if hasattr(X, "iloc") else None, X if items is None else items
-    outer, (model, X) = model, _unwrap(model, X)
+    names = X.index if hasattr(X, "iloc") else None
+    item_table = X if items is None else items
+    pipeline = model
+    model, X = _unwrap(pipeline, X)
     contexts = X
     if isinstance(X, Rankings):
         contexts, names = X._checked()._context_rows(), X.names
     if hasattr(model, "similarity"):
-        features, contextual = X if items is None else _unwrap(outer, items)[1], False
-        U, item_names = (
-            model.similarity(X, features),
-            other.index if hasattr(other, "iloc") else None,
-        )
+        features = X if items is None else _unwrap(pipeline, items)[1]
+        U, contextual = model.similarity(X, features), False
+        item_names = item_table.index if hasattr(item_table, "iloc") else None
     else:
         U, contextual = model.decision_function(X, items), model._contextual
         features, item_names = model._describe_items(X, items)
         if np.isneginf(U.min(initial=0)):
             raise ValueError("a map needs every item's dyad features in every context")
-    table = Table(
-        _normalised(U) if contextual else U,
-        None if item_names is None else pd.Index(item_names),
-        names,
-    )
-    unfolding.fit(table, contexts, features)._normalised = contextual
+    columns = None if item_names is None else pd.Index(item_names)
+    unfolding.fit(Table(_normalised(U) if contextual else U, columns, names), contexts, features)
+    unfolding._normalised = contextual
     return unfolding
 
 
@@ -332,42 +318,36 @@ def _features(given: Any, names: Any, n: int, what: str, weight: str) -> Table:
 
 def _distances(features: Table, what: str) -> tuple[Floats, float]:
     delta = cdist(features.values, features.values)
-    if not (largest := float(delta.max())):
+    largest = float(delta.max())
+    if not largest:
         raise ValueError(f"all {what} have the same features, so their distances are all zero")
     delta /= largest
     return delta, largest
 
 
-def _place(ties: list[tuple[float, Floats, Floats]]) -> Floats:
-    """Minimise each new point's stress to fixed points: ties are (weight, points, δ).
+def _place(anchors: list[tuple[float, Floats, Floats]]) -> Floats:
+    """Minimise each new point's stress to groups of fixed points, given as (weight, points, δ).
 
-    A point's stress can have several minima, so it starts both from the linear solution and
-    from beside its favourite item, and keeps the better end.
+    The first group is the items. A point's stress can have several minima, so it starts both from
+    the linear solution and from beside its best item, and keeps the result of lower stress.
     """
-    _, items, delta = ties[0]
-    centre, total = items.mean(axis=0), sum(weight * len(fixed) for weight, fixed, _ in ties)
-    pull = sum(weight * fixed.sum(axis=0) for weight, fixed, _ in ties)
+    _, items, item_delta = anchors[0]
+    centre = items.mean(axis=0)
+    total_weight = sum(weight * len(fixed) for weight, fixed, _ in anchors)
+    weighted_sum = sum(weight * fixed.sum(axis=0) for weight, fixed, _ in anchors)
     # |x − y|² = δ² is linear in x, once its mean over the items is subtracted.
-    excess = ((items - centre) ** 2).sum(axis=1) - delta**2
-    linear = (
-        centre
-        + (excess - excess.mean(axis=1, keepdims=True)) @ np.linalg.pinv(2 * (items - centre)).T
-    )
-    blocks = [Block(slice(0), slice(1), own, weight) for weight, _, own in ties]
+    excess = ((items - centre) ** 2).sum(axis=1) - item_delta**2
+    excess -= excess.mean(axis=1, keepdims=True)
+    linear = centre + excess @ np.linalg.pinv(2 * (items - centre)).T
+    blocks = [(Block(slice(0), slice(1), delta, weight), fixed) for weight, fixed, delta in anchors]
     ends, stresses = [], []
-    for points in linear, centre + 1.1 * (items[delta.argmin(axis=1)] - centre):
+    for points in linear, centre + 1.1 * (items[item_delta.argmin(axis=1)] - centre):
         for _ in range(_PLACING_STEPS):
-            product = sum(
-                block.sweep(points, tie[1], 1)[1] for block, tie in zip(blocks, ties, strict=True)
-            )
-            before, points = points, (pull + product) / total
+            product = sum(block.sweep(points, fixed, 1)[1] for block, fixed in blocks)
+            before, points = points, (weighted_sum + product) / total_weight
             if np.abs(points - before).max() <= 1e-7 * np.ptp(items):
                 break
         ends.append(points)
-        stresses.append(
-            sum(
-                weight * ((cdist(points, fixed) - own) ** 2).sum(axis=1)
-                for weight, fixed, own in ties
-            )
-        )
+        terms = (w * ((cdist(points, fixed) - delta) ** 2).sum(1) for w, fixed, delta in anchors)
+        stresses.append(sum(terms))
     return np.where(np.less_equal(stresses[0], stresses[1])[:, None], ends[0], ends[1])

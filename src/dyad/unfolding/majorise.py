@@ -14,9 +14,10 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.rankings.tables import read_table
 from dyad.unfolding.classical import classical_scaling
+from dyadcore.parallel import count_threads
 from dyadcore.stress import Block, guttman
 
-_NUDGE = 1e-3  # of a start's size
+_PERTURBATION = 1e-3  # of a start's size
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +71,9 @@ def choose_start(
             "leave; it has been perturbed",
             DegenerateMapWarning,
         )
-    # Without a seed, the nudge is still the same each time.
+    # Without a seed, the perturbation is still the same each time.
     rng = np.random.RandomState(0) if random_state is None else rng
-    return points + _NUDGE * rng.standard_normal(points.shape)
+    return points + _PERTURBATION * rng.standard_normal(points.shape)
 
 
 def _singular_vectors(delta: Floats, dim: int) -> Floats:
@@ -90,16 +91,16 @@ def majorise(
     blocks: Sequence[Block],
     solve: Callable[[Floats], Floats],
     start: Floats,
-    *,
     max_iter: int,
     tol: float,
-    n_threads: int,
+    n_jobs: int | None,
     verbose: Any,
 ) -> SmacofResult:
     """Repeat the Guttman transform X ← V⁺ B(X) X, where `solve` applies V⁺.
 
     It stops when the squared stress falls by less than `tol`.
     """
+    n_threads = count_threads(n_jobs)
     total = guttman(blocks, np.zeros_like(start), n_threads)[0]  # Σ w δ²
     raw, product = guttman(blocks, start, n_threads)
     # The transform ignores the start's scale, but the first fall is measured from its best one.

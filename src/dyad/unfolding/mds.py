@@ -15,7 +15,7 @@ from dyad._utils.memory import require_memory
 from dyad._utils.typing import Flags, Floats
 from dyad.rankings.tables import count_axes, find_rows, read_numbers
 from dyad.unfolding.majorise import SmacofResult, choose_start, majorise
-from dyadcore.parallel import count_threads, serial_blas
+from dyadcore.parallel import serial_blas
 from dyadcore.stress import Block
 
 _TILE = 256
@@ -79,20 +79,13 @@ def smacof(
     solve = (lambda product: product / n) if weights is None else _inverse_laplacian(weights)
     with serial_blas():
         start = choose_start(init, filled, n, n_components, random_state) * delta.max()
-        return majorise(
-            [block],
-            solve,
-            start,
-            max_iter=max_iter,
-            tol=tol,
-            n_threads=count_threads(n_jobs),
-            verbose=verbose,
-        )
+        return majorise([block], solve, start, max_iter, tol, n_jobs, verbose)
 
 
 def _read(delta: Any, weights: Any) -> tuple[Floats, Floats | None]:
     """Return checked float64 matrices, with weight and dissimilarity 0 for a missing pair."""
-    if len(shape := tuple(getattr(delta, "shape", []))) == 2:
+    shape: tuple[int, ...] = getattr(delta, "shape", ())
+    if len(shape) == 2:
         copies = 1 if weights is None else 5
         require_memory(
             8.0 * copies * shape[0] * shape[1], f"SMACOF on {shape[0]:,} points", "use fewer"
@@ -109,28 +102,29 @@ def _read(delta: Any, weights: Any) -> tuple[Floats, Floats | None]:
         weights = read_numbers(weights, "weights").values.copy()
         np.fill_diagonal(weights, 0)
     values, has_gaps = _square(delta, "delta")
-    if (bad := np.flatnonzero(values.diagonal() > 1e-6 * np.fmax.reduce(values, axis=None))).size:
+    bad = np.flatnonzero(values.diagonal() > 1e-6 * np.fmax.reduce(values, axis=None))
+    if bad.size:
         raise ValueError(
             f"delta: row {bad[0]}, column {bad[0]} is not 0; "
             "turn similarities into dissimilarities first"
         )
     if weights is not None or has_gaps:
-        weights, has_nan = (
-            (np.ones_like(values), False) if weights is None else _square(weights, "weights")
-        )
-        if weights.shape != values.shape or has_nan:
-            raise ValueError(f"weights must have delta's shape, {values.shape}, and no NaN")
+        if weights is None:
+            weights = np.ones_like(values)
+        else:
+            weights, has_nan = _square(weights, "weights")
+            if weights.shape != values.shape or has_nan:
+                raise ValueError(f"weights must have delta's shape, {values.shape}, and no NaN")
         weights = np.where(np.isnan(values), 0, weights)
         np.fill_diagonal(weights, 0)
         values = np.where(weights > 0, values, 0)
         _require_links(weights > 0)
         weights /= weights.max()
-    if not 1e-100 < (largest := values.max()) < 1e100:
-        raise ValueError(
-            f"the largest dissimilarity is {largest:g}; rescale them"
-            if largest
-            else "all dissimilarities are zero, so there is nothing to map"
-        )
+    largest = values.max()
+    if not largest:
+        raise ValueError("all dissimilarities are zero, so there is nothing to map")
+    if not 1e-100 < largest < 1e100:
+        raise ValueError(f"the largest dissimilarity is {largest:g}; rescale them")
     return values, weights
 
 
@@ -143,7 +137,8 @@ def _square(matrix: Any, what: str) -> tuple[Floats, bool]:
             f"{what} must be square, for two points or more, but has shape {values.shape}"
         )
     low, high = values.min(), values.max()
-    if has_nan := bool(np.isnan(low)):
+    has_nan = bool(np.isnan(low))
+    if has_nan:
         low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     if low < 0 or high == np.inf:
         row, column = np.argwhere((values < 0) | (values == np.inf))[0]
@@ -153,18 +148,13 @@ def _square(matrix: Any, what: str) -> tuple[Floats, bool]:
         )
     for i in range(0, n, _TILE):
         for j in range(i, n, _TILE):
-            upper, lower = (
-                values[i : i + _TILE, j : j + _TILE],
-                values[j : j + _TILE, i : i + _TILE].T,
-            )
+            upper = values[i : i + _TILE, j : j + _TILE]
+            lower = values[j : j + _TILE, i : i + _TILE].T
             if np.abs(upper - lower).max() <= 1e-7 * high:
                 continue
-            if (
-                bad := np.argwhere(
-                    ~np.isclose(upper, lower, 0, 1e-7 * np.nan_to_num(high), equal_nan=True)
-                )
-            ).size:
-                row, column = bad[0] + (i, j)
+            close = np.isclose(upper, lower, 0, 1e-7 * np.nan_to_num(high), equal_nan=True)
+            if not close.all():
+                row, column = np.argwhere(~close)[0] + (i, j)
                 raise ValueError(
                     f"{what} is asymmetric: row {row}, column {column} is {values[row, column]}, "
                     f"but its mirror is {values[column, row]}; average it with its transpose"
@@ -189,10 +179,9 @@ def _inverse_laplacian(weights: Floats) -> Callable[[Floats], Floats]:
     V = weights.mean() - weights
     V[np.diag_indices_from(V)] += weights.sum(axis=1)
     try:
-        return partial(
-            cho_solve, cho_factor(V.T, overwrite_a=True, check_finite=False), check_finite=False
-        )
+        factor = cho_factor(V.T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError:
         raise ValueError(
             "some points are linked to the rest only by vanishing weights; raise those"
         ) from None
+    return partial(cho_solve, factor, check_finite=False)

@@ -46,12 +46,8 @@ class FromClasses:
         third = np.where(kind == "triplet", first, mate)
         third = np.where(kind == "disjoint", self._outsiders(first, first, 1, rng), third)
         fourth = self._outsiders(first, third, tries, rng)
-        return (
-            self.order[first[:, 0]],
-            self.order[second],
-            self.order[third[:, 0]],
-            self.order[fourth],
-        )
+        order = self.order
+        return order[first[:, 0]], order[second], order[third[:, 0]], order[fourth]
 
     def _classmates(self, sample: Ints, count: int, rng: np.random.RandomState) -> Ints:
         other = self.start[sample] + rng.randint(self.size[sample] - 1, size=(len(sample), count))
@@ -60,7 +56,7 @@ class FromClasses:
     def _outsiders(self, a: Ints, b: Ints, count: int, rng: np.random.RandomState) -> Ints:
         """Draw among the samples outside the classes of a and b."""
         low, high = np.minimum(a, b), np.maximum(a, b)
-        second_gap = self.size[high] * (self.start[low] != self.start[high])
+        second_gap = np.where(self.start[low] != self.start[high], self.size[high], 0)
         other = rng.randint(len(self.order) - self.size[low] - second_gap, size=(len(a), count))
         other += self.size[low] * (other >= self.start[low])
         return other + second_gap * (other >= self.start[high])
@@ -83,7 +79,8 @@ class FromList:
         self.rows = flat.reshape(-1, width)[:, [0, 1, 0, 2] if width == 3 else slice(None)]
         if rows.max() == 1 and np.all(rows.sum(axis=1) == 1):
             raise ValueError("y looks one-hot; pass one label for each sample, y.argmax(axis=1)")
-        if (same := np.flatnonzero((self.rows[:, :2] == self.rows[:, 2:]).all(axis=1))).size:
+        same = np.flatnonzero((self.rows[:, :2] == self.rows[:, 2:]).all(axis=1))
+        if same.size:
             raise ValueError(f"comparison {same[0]} compares a pair of samples with itself")
         self.queue: Ints = np.empty(0, np.int64)
 

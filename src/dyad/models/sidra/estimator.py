@@ -1,7 +1,7 @@
 """Similarity learning by dyad ranking."""
 
 from collections.abc import Callable, Iterator
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,11 +11,21 @@ from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import require_memory
-from dyad._utils.parameters import COUNT, N_JOBS, THRESHOLD, VERBOSE, Interval, StrOptions
+from dyad._utils.messages import Message, Option
+from dyad._utils.parameters import (
+    COMMON,
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    THRESHOLD,
+    Interval,
+    StrOptions,
+    check_k,
+)
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.metrics import _average_precision
-from dyad.models.retrieval import check_k, search
+from dyad.models.retrieval import search
 from dyad.models.sidra.comparisons import KINDS, FromClasses, FromList, read_classes
 from dyad.persistence.estimator import Persistent
 from dyad.rankings.tables import Table, count_axes, match_rows, own_names, read_features
@@ -27,6 +37,13 @@ _BLOCK_STEPS = 256
 _MOST_DECAY = 0.1  # the share of W that the first update may take away
 _TILE = 2048  # comparisons scored at a time
 _SCORE_CELLS = 1 << 19
+
+
+class _Rounded(float):
+    """A number that messages show to six digits."""
+
+    def __repr__(self) -> str:
+        return f"{self:g}"
 
 
 class SiDRa(Persistent, wire_name="SiDRa"):
@@ -74,15 +91,13 @@ class SiDRa(Persistent, wire_name="SiDRa"):
     _rng: np.random.RandomState
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "max_steps": [COUNT],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "alpha": [Interval(Real, 0, None, closed="left")],
+        "learning_rate": [POSITIVE],
+        "alpha": [NOT_NEGATIVE],
         "kinds": ["array-like", StrOptions(set(KINDS))],
         "selective": ["boolean"],
         "threshold": THRESHOLD,
         "max_draws": [Interval(Integral, 1, 1000, closed="both")],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        **COMMON,
     }
 
     def __init__(
@@ -139,14 +154,18 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         self._validate_params()
         if self.learning_rate * self.alpha > _MOST_DECAY:
             raise ValueError(
-                f"learning_rate={self.learning_rate:g} with alpha={self.alpha:g} would wipe out W "
-                f"at every step; their product must not exceed {_MOST_DECAY}"
+                Message(
+                    f"learning_rate={self.learning_rate:g} with ",
+                    Option("alpha", _Rounded(self.alpha)),
+                    f" would wipe out W at every step; their product must not exceed {_MOST_DECAY}",
+                )
             )
         table = read_features(X, "X")
         source = self._source(y, table)
         if resume:
-            samples, W, scale, rng = self._aligned(table, "X"), self.coef_, self._scale, self._rng
-            samples, W = samples.astype(W.dtype, copy=False), np.require(W, requirements=["C", "W"])
+            samples = self._aligned(table, "X").astype(self.coef_.dtype, copy=False)
+            W = np.require(self.coef_, requirements=["C", "W"])
+            scale, rng = self._scale, self._rng
         else:
             samples, rng = table.values, check_random_state(self.random_state)
             W, scale = _identity(samples)
@@ -156,7 +175,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         counts = Counts(self.n_draws_, self.n_updates_) if resume else Counts()
         steps = self.n_iter_ if resume else 0
         settings: dict[str, Any] = {
-            "threshold": self.threshold if self.selective else 2.0,
+            "threshold": self.threshold if self.selective else 2.0,  # above any probability
             "rate": self.learning_rate,
             "unit": scale**2,
             "decay": self.alpha,
@@ -204,7 +223,8 @@ class SiDRa(Persistent, wire_name="SiDRa"):
             raise ValueError(f"kinds must be some of {KINDS}, not {self.kinds!r}")
         if y is None:
             raise ValueError("SiDRa requires y to be passed, but the target y is None")
-        if count_axes(y := list(y) if isinstance(y, Iterator) else y) > 1:
+        y = list(y) if isinstance(y, Iterator) else y
+        if count_axes(y) > 1:
             return FromList(y, table.values.shape[0])
         return FromClasses(_labels_for(y, table), kinds)
 
@@ -214,9 +234,9 @@ class SiDRa(Persistent, wire_name="SiDRa"):
     def _sides(self, A: Any, B: Any, names: tuple[str, str]) -> tuple[Any, Any]:
         check_is_fitted(self)
         queries = self._aligned(read_features(A, names[0]), names[0])
-        return queries, queries if B is None else self._aligned(
-            read_features(B, names[1]), names[1]
-        )
+        if B is None:
+            return queries, queries
+        return queries, self._aligned(read_features(B, names[1]), names[1])
 
     def _project(self, queries: Any) -> Floats:
         return queries.astype(self.coef_.dtype, copy=False) @ self.coef_
@@ -235,15 +255,15 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         its memory does not grow with the number of items.
         """
         queries, gallery = self._sides(X, items, ("X", "items"))
-        n, most = queries.shape[0], gallery.shape[0] - (items is None)
+        n, n_items = queries.shape[0], gallery.shape[0]
+        k = check_k(k, n_items - 1 if items is None else n_items)
 
         def tiles(rows: slice) -> Callable[[slice], Floats]:
             projected = self._project(queries[rows])
             return lambda columns: _against(projected, gallery[columns])
 
         itself = sparse.eye_array(n, format="csr") if items is None else None
-        shape, n_threads = (n, gallery.shape[0]), count_threads(self.n_jobs)
-        return search(tiles, shape, check_k(k, most), self.coef_.dtype, itself, n_threads)
+        return search(tiles, (n, n_items), k, self.coef_.dtype, itself, count_threads(self.n_jobs))
 
     def score(self, X: Any, y: Any) -> float:
         """Return the mean average precision when each row retrieves its class from the others.
@@ -254,7 +274,8 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         check_is_fitted(self)
         table = read_features(X, "X")
         samples, n = self._aligned(table, "X"), table.values.shape[0]
-        if count_axes(y := list(y) if isinstance(y, Iterator) else y) > 1:
+        y = list(y) if isinstance(y, Iterator) else y
+        if count_axes(y) > 1:
             return self._agreement(samples, FromList(y, n).rows)
         codes, _ = read_classes(_labels_for(y, table))
         queries = np.flatnonzero(np.bincount(codes)[codes] > 1)
@@ -265,9 +286,8 @@ class SiDRa(Persistent, wire_name="SiDRa"):
             rows = queries[part]
             others = rows[:, None] != np.arange(n)
             relevant = (codes[rows, None] == codes)[others]
-            arrays = RankingArrays(
-                np.arange(len(rows) + 1) * (n - 1), np.zeros(len(relevant), np.int32), n
-            )
+            offsets = np.arange(len(rows) + 1) * (n - 1)
+            arrays = RankingArrays(offsets, np.zeros(len(relevant), np.int32), n)
             similarities = _against(self._project(samples[rows]), samples)[others]
             return float(_average_precision(arrays, relevant, similarities).sum())
 

@@ -11,12 +11,13 @@ from sklearn.utils import check_random_state
 from dyad._utils.extras import import_extra
 from dyad._utils.memory import require_memory
 from dyad._utils.messages import IdentifiabilityWarning, warn
-from dyad._utils.parameters import COUNT, N_JOBS, VERBOSE, Interval
+from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, Interval
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, check_labels
-from dyad.rankings.algebra import effective_weights, mean_positions, total_weight
+from dyad.models.trees.forest import has_plain_labels
+from dyad.rankings.algebra import mean_positions, total_weight
 from dyad.rankings.batch import Batch
 from dyad.rankings.schema import Schema, by_label
 from dyad.solvers.stochastic import diverged, has_blown_up, hold_out
@@ -25,12 +26,13 @@ from dyadcore.parallel import slices
 from dyadcore.trees import Trees
 
 _MOST_OUTPUTS = 32  # up to this many labels, each gets trees of its own
-_MOST_IDLE, _CELLS = 50, 1 << 22
+_MOST_IDLE = 50  # rounds in a row without a split
+_CELLS = 1 << 22
 _SHARE = Interval(Real, 0, 1, closed="right")
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Sample:
     """Rankings with LightGBM's table, and each entry's cell among its flat scores."""
 
     arrays: RankingArrays
@@ -84,14 +86,12 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         "max_leaf_nodes": [Interval(Integral, 2, 131072, closed="both")],
         "min_samples_leaf": [COUNT],
         "max_features": [_SHARE],
-        "alpha": [Interval(Real, 0, None, closed="left")],
+        "alpha": [NOT_NEGATIVE],
         "early_stopping": ["boolean"],
         "validation_fraction": [Interval(Real, 0, 1, closed="neither")],
         "n_iter_no_change": [COUNT],
         "ties": TIES,
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        **COMMON,
     }
 
     def __init__(
@@ -127,15 +127,15 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
         rng = check_random_state(self.random_state)
-        batch = batch.take(np.flatnonzero(effective_weights(batch.arrays)))
-        arrays, n_outputs = batch.arrays, 1
+        batch = batch.take(np.flatnonzero(self._likelihood.effective_weights(batch.arrays)))
+        arrays = batch.arrays
         check_labels(arrays, schema)
         if arrays.weights is not None:  # LightGBM's limits and its float32 suit weights near 1
             arrays = replace(arrays, weights=arrays.weights / arrays.weights.mean())
             batch = replace(batch, arrays=arrays)
         codes: Floats = np.empty(0)
-        plain = schema.n_contexts and not arrays.varying and not schema.n_dyad_features
-        if schema.uses_labels and plain and schema.n_items <= _MOST_OUTPUTS:
+        n_outputs = 1
+        if has_plain_labels(arrays, schema) and schema.n_items <= _MOST_OUTPUTS:
             n_outputs = schema.n_items
         else:
             require_memory(
@@ -143,28 +143,30 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
                 f"a row for each of {arrays.n_entries:,} dyads",
                 "fit on a sample, or use PLNet",
             )
-            codes = 0.5 - mean_positions(arrays) if schema.uses_labels else codes
+            if schema.uses_labels:
+                codes = 0.5 - mean_positions(arrays)
 
-        def part(own: Batch) -> _Part:
-            chunk = own.arrays.chunk()
+        def sample(part: Batch) -> _Sample:
+            chunk = part.arrays.chunk()
             if n_outputs == 1:
-                return _Part(chunk, _rows(own, codes), np.arange(chunk.n_entries))
+                return _Sample(chunk, _rows(part, codes), np.arange(chunk.n_entries))
             rows, labels = chunk.cells()
-            return _Part(chunk, own.context_rows(schema.model), rows * n_outputs + labels)
+            return _Sample(chunk, part.context_rows(schema.model), rows * n_outputs + labels)
 
-        seed, rounds, searched = rng.randint(2**31 - 1), self.max_iter, []
-        share = self.validation_fraction * self.early_stopping
-        if len(held := hold_out(arrays, share, schema.uses_labels, rng)):
-            rest = batch.take(np.setdiff1d(np.arange(len(arrays)), held))
-            for _, loss in self._boost(part(rest), part(batch.take(held)), n_outputs, seed, rounds):
-                searched.append(loss)
-                if len(searched) - np.argmin(searched) > self.n_iter_no_change:
+        seed = rng.randint(2**31 - 1)
+        share = self.validation_fraction if self.early_stopping else 0
+        held = hold_out(arrays, share, schema.uses_labels, rng)
+        rounds, held_losses = self.max_iter, []
+        if len(held):
+            train, test = batch.take(np.setdiff1d(np.arange(len(arrays)), held)), batch.take(held)
+            for _, loss in self._boost(sample(train), sample(test), n_outputs, seed, rounds):
+                held_losses.append(loss)
+                if len(held_losses) - np.argmin(held_losses) > self.n_iter_no_change:
                     break
-            rounds = int(np.argmin(searched)) + 1
-        boosters, losses = zip(
-            *self._boost(part(batch), None, n_outputs, seed, rounds), strict=True
-        )
-        trees, values = _parsed(boosters[-1].model_to_string(), n_outputs)
+            rounds = int(np.argmin(held_losses)) + 1
+        history = self._boost(sample(batch), None, n_outputs, seed, rounds)
+        boosters, losses = zip(*history, strict=True)
+        trees, values = _parse_trees(boosters[-1].model_to_string(), n_outputs)
         if not len(trees.features):
             warn(
                 "no tree could split the data, so the features have no effect; lower "
@@ -174,10 +176,10 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         self._trees, self._values = trees, values
         self._codes, self._n_outputs = codes, n_outputs
         self.n_iter_ = len(self._trees.roots) // n_outputs
-        self.loss_curve_, self.validation_loss_curve_ = list(losses), searched
+        self.loss_curve_, self.validation_loss_curve_ = list(losses), held_losses
 
     def _boost(
-        self, train: _Part, held: _Part | None, n_outputs: int, seed: int, rounds: int
+        self, train: _Sample, held: _Sample | None, n_outputs: int, seed: int, rounds: int
     ) -> Iterator[tuple[Any, float]]:
         """Yield the booster after each round, with its loss on `held` or else on `train`."""
         lightgbm = import_extra("lightgbm", "boost", "BoostedPL")
@@ -200,7 +202,8 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
             "verbosity": -1,
         }
         dataset = lightgbm.Dataset(train.table, params=settings).construct()
-        booster, watched = lightgbm.Booster(settings, dataset), held or train
+        booster = lightgbm.Booster(settings, dataset)
+        monitored = train if held is None else held
         if held is not None:
             booster.add_valid(dataset.create_valid(held.table, params=settings), "held")
         likelihood, n_threads = self._likelihood, self._n_threads
@@ -212,22 +215,23 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
             return terms.reshape(2, *scores.shape)
 
         def mean_loss(scores: Floats, _: Any = None) -> tuple[str, float, bool]:
-            nll = likelihood.loss(watched.arrays, scores.ravel()[watched.cells], n_threads)[0]
+            nll = likelihood.loss(monitored.arrays, scores.ravel()[monitored.cells], n_threads)[0]
             return "loss", nll / weight, False
 
-        weight = total_weight(watched.arrays)
-        chance = mean_loss(np.zeros(len(watched.table) * n_outputs))[1]
+        weight = total_weight(monitored.arrays)
+        chance = mean_loss(np.zeros(len(monitored.table) * n_outputs))[1]
         if not any(dataset.feature_num_bin(j) > 1 for j in range(train.table.shape[1])):
             yield booster, chance
             return
+        evaluate = booster.eval_train if held is None else booster.eval_valid
         idle = 0
         with Progress(type(self).__name__, self.verbose, unit="rounds") as progress:
             for done in range(1, rounds + 1):
                 # A round finds no split if it draws only context features, which have no effect
                 # by themselves; the next one draws again.
                 idle = idle + 1 if booster.update(fobj=derivatives) else 0
-                loss = (booster.eval_valid if held else booster.eval_train)(mean_loss)[-1][2]
-                if has_blown_up(loss, chance, len(watched.arrays)):
+                loss = evaluate(mean_loss)[-1][2]
+                if has_blown_up(loss, chance, len(monitored.arrays)):
                     raise diverged(done, self.learning_rate, "lower it, or raise alpha")
                 progress.step(loss=loss)
                 yield booster, loss
@@ -266,15 +270,19 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
 
 
 def _width(schema: Schema) -> int:
-    items = 2 * schema.uses_labels if schema.items is None else schema.items.values.shape[1]
-    return schema.n_contexts + schema.n_dyad_features + items
+    """Return the number of columns that `_rows` gives."""
+    width = schema.n_contexts + schema.n_dyad_features
+    if schema.items is not None:
+        return width + schema.items.values.shape[1]
+    return width + 2 if schema.uses_labels else width
 
 
 def _rows(batch: Batch, codes: Floats) -> Floats:
     """Return [x, z, y] for each entry; if labels have codes, y is the code and the label."""
     chunk = batch.arrays.chunk()
     parts = [batch.contexts[chunk.entry_contexts()]]
-    parts += [] if chunk.features is None else [chunk.features]
+    if chunk.features is not None:
+        parts.append(chunk.features)
     if batch.table is not None:
         parts.append(batch.table[chunk.items])
     elif len(codes):
@@ -283,17 +291,17 @@ def _rows(batch: Batch, codes: Floats) -> Floats:
     return np.hstack(parts, dtype=np.float64)
 
 
-def _parsed(text: str, n_outputs: int) -> tuple[Trees, Floats]:
+def _parse_trees(text: str, n_outputs: int) -> tuple[Trees, Floats]:
     """Return the trees of LightGBM's text format, and their leaves' values."""
     trees, values = [], []
     for block in text.partition("end of trees")[0].split("\nTree=")[1:]:
         fields = dict(line.split("=") for line in block.splitlines()[1:] if "=" in line)
-        features, thresholds, left, right, own = (
+        features, thresholds, left, right, leaf_values = (
             np.array(fields.get(name, "").split(), float)
             for name in ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
         )
         trees.append(Trees.single(features, thresholds, np.column_stack([left, right])))
-        values.append(own)
+        values.append(leaf_values)
     if not trees:
         stump = Trees.single(*np.empty((3, 0), np.int32))
         return Trees.joined([stump] * n_outputs), np.zeros(n_outputs)

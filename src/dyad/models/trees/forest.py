@@ -1,7 +1,6 @@
 """Instance-based Plackett-Luce label ranking, with neighbourhoods from a forest."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +9,15 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.utils import check_random_state, gen_batches
 
 from dyad._utils.memory import require_memory
-from dyad._utils.parameters import COUNT, N_JOBS, VERBOSE, Interval, RealNotInt, StrOptions
+from dyad._utils.parameters import (
+    AUTO,
+    COMMON,
+    COUNT,
+    POSITIVE,
+    Interval,
+    RealNotInt,
+    StrOptions,
+)
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
@@ -20,7 +27,7 @@ from dyad.rankings.batch import Batch
 from dyad.rankings.moments import Moments
 from dyad.rankings.pairs import as_pairs
 from dyad.rankings.schema import Schema, by_label
-from dyadcore.arrays import RankingArrays, offsets_from
+from dyadcore.arrays import Ragged, RankingArrays, offsets_from
 from dyadcore.drivers import fit_neighbourhoods
 from dyadcore.parallel import interruptible, slices
 from dyadcore.trees import Trees
@@ -69,21 +76,16 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
     """
 
     _uses = frozenset({"contexts", "labels"})
+    _wire_attributes: ClassVar[dict[str, str]] = {"_lists": "_rankings"}
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_estimators": [COUNT],
         "splitter": [StrOptions({"random", "best"})],
-        "min_samples_leaf": [COUNT, StrOptions({"auto"})],
-        "max_features": [
-            COUNT,
-            Interval(RealNotInt, 0, 1, closed="right"),
-            StrOptions({"sqrt"}),
-        ],
+        "min_samples_leaf": [COUNT, AUTO],
+        "max_features": [COUNT, Interval(RealNotInt, 0, 1, closed="right"), StrOptions({"sqrt"})],
         "pairwise": ["boolean"],
-        "prior": [Interval(Real, 0, None, closed="neither")],
+        "prior": [POSITIVE],
         "ties": TIES,
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        **COMMON,
     }
 
     def __init__(
@@ -112,10 +114,8 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
         self.verbose = verbose
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
-        rows, rng = (
-            np.flatnonzero(effective_weights(batch.arrays)),
-            check_random_state(self.random_state),
-        )
+        rng = check_random_state(self.random_state)
+        rows = np.flatnonzero(effective_weights(batch.arrays))
         contexts = batch.context_rows(schema.model)[rows]
         require_memory(
             len(rows) * (32.0 * schema.n_items + 64.0 * self.n_estimators),
@@ -135,36 +135,36 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
         step = max(self._n_threads, int(_GROWING_WORK / (points.size * schema.n_items)))
         forest = self._forest(size, random_state=rng.randint(2**31 - 1), warm_start=True)
         with Progress(schema.model, self.verbose, unit="trees", total=self.n_estimators) as bar:
-            for batch in gen_batches(self.n_estimators, step):
-                interruptible(
-                    forest.set_params(n_estimators=batch.stop).fit, points, targets, weights
-                )
-                for tree in forest.estimators_[batch]:
+            for grown in gen_batches(self.n_estimators, step):
+                forest.set_params(n_estimators=grown.stop)
+                interruptible(forest.fit, points, targets, weights)
+                for tree in forest.estimators_[grown]:
                     parts.append(_flattened(tree.tree_))
                     gains += tree.feature_importances_
                     del tree.tree_  # it holds every label's mean at every node
-                bar.step(batch.stop - batch.start)
+                bar.step(grown.stop - grown.start)
 
         trees = Trees.joined(parts)
         leaves = trees.leaves(points, self._n_threads).ravel()
         self._members = (np.argsort(leaves, kind="stable") // self.n_estimators).astype(np.int32)
         self._starts = offsets_from(np.bincount(leaves, minlength=trees.n_leaves))
-        self._trees, self._moments, self._lists = trees, moments, replace(arrays, weights=weights)
-        self.min_samples_leaf_, self.feature_importances_ = size, gains / (gains.sum() or 1)
+        self._trees = trees
+        self._moments = moments
+        self._rankings = replace(arrays, weights=weights)
+        self.min_samples_leaf_ = size
+        self.feature_importances_ = gains / (gains.sum() or 1)
 
     def _forest(self, leaf_size: int, **options: Any) -> Any:
-        return (ExtraTreesRegressor if self.splitter == "random" else RandomForestRegressor)(
-            min_samples_leaf=leaf_size,
-            max_features=self.max_features,
-            n_jobs=self._n_threads,
-            **options,
-        )
+        kind = ExtraTreesRegressor if self.splitter == "random" else RandomForestRegressor
+        options |= {"max_features": self.max_features, "n_jobs": self._n_threads}
+        return kind(min_samples_leaf=leaf_size, **options)
 
     def _choose_leaf_size(
         self, points: Floats, targets: Floats, weights: Floats, rng: np.random.RandomState
     ) -> int:
-        """Return the size at which an endless forest would have the least squared error."""
-        rows, seed = rng.permutation(len(points))[:_MOST_TRIAL_ROWS], rng.randint(2**31 - 1)
+        """Return the size at which an infinite forest would have the least squared error."""
+        rows = rng.permutation(len(points))[:_MOST_TRIAL_ROWS]
+        seed = rng.randint(2**31 - 1)
         points, targets, weights = points[rows], targets[rows], weights[rows]
         best, least = 1, np.inf
         for size in _LEAF_SIZES:
@@ -177,7 +177,8 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
                 count, squares, total = count + out, squares + (errors**2).sum(1), total + errors
             # Products of two different trees' errors leave out the noise of a small forest.
             pairs = np.maximum(count * (count - 1), 1)
-            if not (error := weights @ (((total**2).sum(1) - squares) / pairs)) < least:
+            error = weights @ (((total**2).sum(1) - squares) / pairs)
+            if not error < least:
                 break
             best, least = size, error
         return best
@@ -185,17 +186,12 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         utilities = np.empty((len(contexts), len(items)), contexts.dtype)
         for rows in slices(len(contexts), _QUERIES):
-            arrays, near = self._lists, self._neighbourhoods(contexts[rows])
+            arrays, near = self._rankings, self._neighbourhoods(contexts[rows])
             if self.pairwise:
                 arrays, near = as_pairs(arrays, near)
+            rule = self._likelihood.require_kernel(type(self).__name__)
             local = fit_neighbourhoods(
-                arrays,
-                near.indptr,
-                near.indices,
-                near.data,
-                self.prior,
-                self._likelihood.require_kernel(type(self).__name__),
-                self._n_threads,
+                arrays, near.indptr, near.indices, near.data, self.prior, rule, self._n_threads
             )
             utilities[rows] = by_label(local, items)
         return utilities
@@ -203,26 +199,31 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
     def _neighbourhoods(self, contexts: Floats) -> sparse.csr_array:
         """Return each context's weights on the training rankings; they sum to 1."""
         leaves = self._trees.leaves(_rounded(self._moments, contexts), self._n_threads)
-        found = RankingArrays(self._starts, self._members, len(self._lists)).take(leaves.ravel())
-        weights = effective_weights(self._lists)[found.items]
+        found = Ragged(self._starts, self._members).take(leaves.ravel())
+        weights = effective_weights(self._rankings)[found.items]
         weights /= found.spread(found.reduce(np.add, weights)) * leaves.shape[1]
         near = sparse.csr_array(
             (weights, found.items, found.offsets[:: leaves.shape[1]].copy()),
-            shape=(len(leaves), len(self._lists)),
+            shape=(len(leaves), len(self._rankings)),
         )
         near.sum_duplicates()
         return near
 
     def _is_sound(self) -> bool:
-        n = len(self._lists)
         return (
             super()._is_sound()
-            and self._lists.is_chunk_of(self._schema.n_items)
+            and self._rankings.is_chunk_of(self._schema.n_items)
             and self._moments.mean.shape == (self._schema.n_contexts,)
             and self._trees.is_sound(self._schema.n_contexts)
             and len(self._starts) == self._trees.n_leaves + 1
-            and RankingArrays(self._starts, self._members, n).is_sound()
+            and Ragged(self._starts, self._members).is_well_formed(len(self._rankings))
         )
+
+
+def has_plain_labels(arrays: RankingArrays, schema: Schema) -> bool:
+    """Return whether this is label ranking: features for each ranking's context, and no others."""
+    only_contexts = schema.uses_labels and not schema.n_dyad_features
+    return only_contexts and schema.n_contexts > 0 and not arrays.varying
 
 
 def _rounded(moments: Moments, contexts: Floats) -> Floats:
