@@ -39,6 +39,7 @@ lint: $(VENV)/built $(VENV)/lint.txt
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(wildcard src/dyadcore/*.pyx src/dyadcore/*.pxd)
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 # Builds the sdist and a wheel from it, and runs the demo of that wheel away from the checkout.

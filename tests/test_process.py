@@ -1,6 +1,5 @@
 """The package as a process sees it: imports, forks, signals and instruction sets."""
 
-import ast
 import os
 import subprocess
 import sys
@@ -8,8 +7,6 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
-
-import dyad
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX signals")
 LARGE = """
@@ -66,11 +63,13 @@ def test_fit_after_fork():
     ["BilinPL(solver='lbfgs')", "BilinPL(solver='sgd', alpha=1)", "PLNet()", "PLNet(solver='sbp')"],
 )
 def test_ctrl_c_stops_a_fit_and_restores_blas(model):
+    """The signal comes after the solver's first step, however fast the fit is."""
     code = f"""
     import signal, threadpoolctl
+    from dyad._utils.progress import Progress
     before = threadpoolctl.threadpool_info()
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    Progress.step = lambda *_, **figures: signal.raise_signal(signal.SIGINT)
     model = dyad.{model}
     try:
         model.fit(data)
@@ -78,6 +77,36 @@ def test_ctrl_c_stops_a_fit_and_restores_blas(model):
         print(hasattr(model, "n_iter_"), threadpoolctl.threadpool_info() == before)
     """
     assert run(LARGE, code) == "False True"
+
+
+@posix_only
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_ctrl_c_among_tasks_leaves_none_running_and_restores_blas(n_threads):
+    code = f"""
+    import signal, threading, threadpoolctl, numpy
+    from dyadcore.parallel import run_all
+    before = threadpoolctl.threadpool_info()
+    interrupted, started, on_workers = threading.Event(), [], set()
+
+    def handle(*_):
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    def task(number):
+        started.append(number)
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+        on_workers.add(number)
+        interrupted.wait()
+        on_workers.remove(number)
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        run_all(task, range(100), {n_threads})
+    except KeyboardInterrupt:
+        print(len(on_workers), len(started) < 100, threadpoolctl.threadpool_info() == before)
+    """
+    assert run(code) == "0 True True"
 
 
 @posix_only
@@ -93,28 +122,3 @@ def test_demo_and_sidra_need_no_home_and_no_cache(tmp_path):
     for title in "new problems", "new configurations":
         ours, baseline = next(line for line in lines if title in line).split()[-2:]
         assert float(ours) > float(baseline)
-
-
-LAYERS = [
-    {"storage", "_extras", "_progress", "_warnings"},
-    {"rankings"},
-    {"optimize", "metrics", "_loss", "boosting", "distribution", "model_selection", "datasets"},
-    {"models", "baselines"},
-    {"unfolding", "inference"},
-    {"io", "plot", "distributed"},
-    {"__init__"},
-    {"cli", "__main__"},
-]
-
-
-def test_imports_run_one_way():
-    level = {name: i for i, names in enumerate(LAYERS) for name in names}
-    root = Path(dyad.__file__).parent
-    for path in root.rglob("*.py"):
-        own = level[path.relative_to(root).parts[0].removesuffix(".py")]
-        # Only imports at load time: DyadicUnfolding.plot reaches up when it is called.
-        for node in ast.parse(path.read_text(encoding="utf-8")).body:
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "dyad":
-                inner = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                for name in inner:
-                    assert level.get(name, level["__init__"]) <= own, f"{path} imports {name}"
