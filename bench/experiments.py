@@ -250,7 +250,7 @@ def main(argv=None):
     for name in args.only:
         function, cells = plan(args.data, name, args.out)
         arguments = cells.drop(columns=["tau", "sd"], errors="ignore").to_dict("records")
-        jobs = (delayed(remembered)(function, args.data, args.out, own) for own in arguments)
+        jobs = (delayed(remembered)(function, args.data, args.out, cell) for cell in arguments)
         found = Parallel(args.jobs, batch_size=1, return_as="generator")(jobs)
         results = cells.join(pd.DataFrame(tqdm(found, name, len(cells), disable=None), cells.index))
         print(f"\n## {name}\n\n{report(name, results, args.out)}", flush=True)

@@ -85,8 +85,8 @@ def torch_votes(train, held, alpha, target):
     with warnings.catch_warnings(action="ignore"):  # the arrays are read-only
         Y = torch.from_numpy(train.items)
         (X, pairs), (held_X, held_pairs) = (
-            (torch.from_numpy(own.contexts), torch.from_numpy(own.item_index).view(-1, 2).long())
-            for own in (train, held)
+            (torch.from_numpy(part.contexts), torch.from_numpy(part.item_index).view(-1, 2).long())
+            for part in (train, held)
         )
     W = torch.zeros(X.shape[1], Y.shape[1], requires_grad=True)
     optimiser = torch.optim.LBFGS(
@@ -103,7 +103,7 @@ def torch_votes(train, held, alpha, target):
 
     # Each item's votes, so that its gradient is one weighted sum of their contexts.
     by_entry = pairs.ravel().argsort(stable=True)
-    votes, sides = by_entry // 2, 2.0 * (by_entry % 2) - 1
+    part, sides = by_entry // 2, 2.0 * (by_entry % 2) - 1
     starts = torch.searchsorted(pairs.ravel()[by_entry], torch.arange(len(Y)))
 
     @torch.no_grad()
@@ -114,7 +114,7 @@ def torch_votes(train, held, alpha, target):
             lost = torch.cat([margins(by_item, *block) for block in blocks]).neg_()
             loss = torch.nn.functional.softplus(lost).sum(dtype=torch.float64).item()
             pulled = torch.nn.functional.embedding_bag(
-                votes, X, starts, mode="sum", per_sample_weights=lost.sigmoid_()[votes] * sides
+                part, X, starts, mode="sum", per_sample_weights=lost.sigmoid_()[part] * sides
             )
             loss += alpha / 2 * W.square().sum().item()
             last.update(W=W.clone(), loss=loss, gradient=pulled.T @ Y + alpha * W)

@@ -171,7 +171,7 @@ def main():
         function, axes = plan(name, pd.read_csv(published / "records.csv")["dataset"])
         cells = pd.MultiIndex.from_product(axes.values(), names=list(axes)).to_frame(index=False)
         arguments = cells.to_dict("records")
-        jobs = (delayed(remembered)(function, args.data, args.out, own) for own in arguments)
+        jobs = (delayed(remembered)(function, args.data, args.out, cell) for cell in arguments)
         found = Parallel(args.jobs, batch_size=1, return_as="generator")(jobs)
         results = cells.join(pd.DataFrame(tqdm(found, name, len(cells), disable=None)))
         print(f"\n## {name}\n\n{report(name, results, published, args.out)}", flush=True)

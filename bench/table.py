@@ -103,6 +103,6 @@ class Table:
         for title, row in rows.items():
             rest = dict(sorted(row.peers.items(), key=lambda pair: pair[1])[1:]) | row.others
             if rest:
-                ratios = (f"{name} {figure(own / row.ours)}x" for name, own in rest.items())
+                ratios = (f"{name} {figure(seconds / row.ours)}x" for name, seconds in rest.items())
                 yield f"{title}: {'; '.join(ratios)}"
         yield from self.notes

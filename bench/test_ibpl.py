@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import real_data
+from scipy.spatial.distance import cdist
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import NearestNeighbors
 from table import Work
@@ -44,16 +45,19 @@ def test_ibpl(timed, case):
         work=Work(len(queries) * arrays["X"].size),
         tenth=lambda: lambda: model.predict(queries[: len(queries) // 10]),
     )
-    assert ranks.min() == 1
+    # The neighbours' mean ranks estimate nearly the same order by another method.
+    nearest = NearestNeighbors(n_neighbors=arrays["k"]).fit(arrays["X"]).kneighbors(queries)[1]
+    assert kendall_tau(arrays["ranks"][nearest].mean(axis=1), ranks) > 0.95
 
 
 def test_neighbour_search_alone(timed, case):
     title, _, arrays = case
     search = NearestNeighbors(n_neighbors=arrays["k"]).fit(arrays["X"])
-    found = timed(
+    distances, _ = timed(
         title, "the search alone", lambda: search.kneighbors(arrays["queries"]), peer=False
     )
-    assert found[0].min() >= 0
+    expected = np.sort(cdist(arrays["queries"][:50], arrays["X"]))[:, : arrays["k"]]
+    np.testing.assert_allclose(distances[:50], expected, rtol=1e-6, atol=1e-6)
 
 
 def test_scikit_lr(timed, case, tmp_path):

@@ -85,8 +85,8 @@ def correlated(sized):
 def test_fit(timed, correlated):
     title, data, _ = correlated
 
-    def fit(own):
-        return lambda: our_fit(own.rankings())
+    def fit(workload):
+        return lambda: our_fit(workload.rankings())
 
     work = workloads.work_of_fit(fit(data), data.rankings())
     model = timed(title, "dyad", fit(data), rounds=5, work=work, tenth=lambda: fit(data.tenth()))
@@ -137,8 +137,8 @@ def test_plackett_luce(timed, sized, contender):
     arrays = workloads.order(rng, index, rng.standard_normal(500)[index]).tolist()
     title = f"PlackettLuce, {n:,} Python lists of 10"
 
-    def ours(own=arrays):
-        return PlackettLuce(alpha=0).fit(Rankings.from_orderings(own, 500)).coef_
+    def ours(orderings=arrays):
+        return PlackettLuce(alpha=0).fit(Rankings.from_orderings(orderings, 500)).coef_
 
     if contender == "dyad":
         work = Work(size=10 * n * (8 + 32))  # each entry is a pointer and a Python integer

@@ -21,7 +21,7 @@ from dyad.solvers.objective import Objective
 
 ON_VOTES = BilinPL(alpha=1.0, scale=False, fit_intercept=False)
 # Linux counts a mapped file's pages apart from the memory that a process owns.
-OWN_MEMORY = """
+PRIVATE_MEMORY = """
 import sys, threading, time
 import dyad
 fit = lambda: dyad.BilinPL().fit(dyad.Rankings.load(sys.argv[1], mmap=True))
@@ -29,7 +29,7 @@ fit = lambda: dyad.BilinPL().fit(dyad.Rankings.load(sys.argv[1], mmap=True))
 peak = 0
 while thread.is_alive():
     with open("/proc/self/status") as lines:
-        peak = max(peak, *(int(own.split()[1]) for own in lines if own.startswith("RssAnon")))
+        peak = max(peak, *(int(line.split()[1]) for line in lines if line.startswith("RssAnon")))
     time.sleep(0.002)
 print(1024 * peak)
 """
@@ -56,14 +56,18 @@ class TestLargeFit:
 
         (title, rankings), whole = large, fit("all")
         work = workloads.work_of_fit(whole, rankings)
-        timed(title, "dyad", whole, rounds=2, warm=False, work=work, tenth=lambda: fit("tenth"))
+        model = timed(
+            title, "dyad", whole, rounds=2, warm=False, work=work, tenth=lambda: fit("tenth")
+        )
+        np.testing.assert_allclose(model.coef_, BilinPL().fit(rankings).coef_, rtol=1e-4, atol=1e-5)
         note(
             f"{title}: opening and verifying it takes {duration(best_time(lambda: fit('all'), 1))}"
         )
         if sys.platform == "linux":
-            own = float(subprocess.check_output([sys.executable, "-c", OWN_MEMORY, folder / "all"]))
+            command = [sys.executable, "-c", PRIVATE_MEMORY, folder / "all"]
+            private = float(subprocess.check_output(command))
             size = (folder / "all").stat().st_size
-            note(f"{title}: owns {own / 1e6:.0f} MB beside a file of {size / 1e6:,.0f} MB")
+            note(f"{title}: owns {private / 1e6:.0f} MB beside a file of {size / 1e6:,.0f} MB")
 
     def test_in_memory(self, timed, large, folder):
         title, rankings = large
@@ -90,8 +94,8 @@ class TestCluster:
         title = f"fit on two Dask workers, {len(rankings):,} rankings of 10"
         with distributed._local_cluster(n_workers, 1) as cluster, Client(cluster) as client:
 
-            def fit(own):
-                return lambda: distributed.fit(BilinPL(n_jobs=1), own, client)
+            def fit(files):
+                return lambda: distributed.fit(BilinPL(n_jobs=1), files, client)
 
             model = timed(
                 title,
@@ -102,7 +106,7 @@ class TestCluster:
                 work=workloads.work_of_fit(fit(paths), rankings),
                 tenth=lambda: fit(few),
             )
-            costs = [cost_of_evaluation(fit(own), client, monkeypatch) for own in (few, paths)]
+            costs = [cost_of_evaluation(fit(files), client, monkeypatch) for files in (few, paths)]
         assert costs[0][0] == pytest.approx(costs[1][0], rel=1e-3)
         local = clone(model).set_params(n_jobs=None).fit(paths)
         np.testing.assert_allclose(model.coef_, local.coef_, rtol=1e-4, atol=1e-5)
@@ -148,13 +152,13 @@ class TestVotes:
     """Both sides minimise one objective; the peer stops once its held-out loss is within 0.1%."""
 
     def test_ours(self, timed, votes):
-        title, train, _, loss = votes
+        title, train, held, loss = votes
 
-        def fit(own):
-            return lambda: clone(ON_VOTES).fit(own)
+        def fit(rankings):
+            return lambda: clone(ON_VOTES).fit(rankings)
 
         work = workloads.work_of_fit(fit(train), train)
-        timed(
+        model = timed(
             title,
             "dyad",
             fit(train),
@@ -164,6 +168,7 @@ class TestVotes:
             tenth=lambda: fit(train[: len(train) // 10]),
         )
         assert loss < np.log(2)
+        assert log_loss(held, model.utilities(held)) == pytest.approx(loss)
 
     def test_torch(self, timed, votes):
         title, train, held, loss = votes
@@ -186,8 +191,8 @@ class TestRetrieval:
     def test_top_k(self, timed, case):
         title, model, X, items = case
 
-        def search(own):
-            return lambda: model.top_k(X, 10, own)
+        def search(candidates):
+            return lambda: model.top_k(X, 10, candidates)
 
         _, values = timed(
             title,
@@ -211,4 +216,6 @@ class TestRetrieval:
                 np.matmul(block, queries.T, out=tile[: len(block)])
             return tile[0]
 
-        assert timed(title, f"the product alone, in tiles of {width}", product, rounds=3).any()
+        first = timed(title, f"the product alone, in tiles of {width}", product, rounds=3)
+        last_tile = (len(items) - 1) // width * width
+        np.testing.assert_allclose(first, queries @ items[last_tile], rtol=1e-3, atol=1e-4)

@@ -77,7 +77,7 @@ def test_steps(timed, sized, data, case, contender):
         ),
         "torch": (lambda: torch_triplets(X, draws), 1),
     }[contender]
-    few = [own[: len(own) // 10] for own in draws]
+    few = [members[: len(members) // 10] for members in draws]
     W, *counts = timed(
         f"SiDRa, a block of {len(draws[0])} steps, {case}",
         contender,
@@ -125,5 +125,5 @@ def test_sparse_cost_follows_the_non_zeros(note, sized):
         model = SiDRa(max_steps=sized(2048), random_state=0)
         seconds[density] = best_time(partial(model.fit, sparse.csr_array(X), labels), 2)
         assert model.n_updates_ > 0
-    times = ", ".join(f"{duration(own)} at {density:.1%}" for density, own in seconds.items())
+    times = ", ".join(f"{duration(taken)} at {density:.1%}" for density, taken in seconds.items())
     note(f"SiDRa, {model.max_steps:,} steps on CSR, by density: {times}")

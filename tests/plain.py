@@ -25,14 +25,14 @@ def likelihood(u, rankings, ties="efron"):
     weights = np.ones(len(rankings)) if rankings.weights is None else rankings.weights
     nll, gradient, hessian = 0.0, np.zeros(len(u)), np.zeros((len(u), len(u)))
     for i, weight in enumerate(weights):
-        own = slice(offsets[i], offsets[i + 1])
-        for chosen, share in stages(ranks[own], ties):
-            offered = np.where(share > 0, u[own], -np.inf)
+        entries = slice(offsets[i], offsets[i + 1])
+        for chosen, share in stages(ranks[entries], ties):
+            offered = np.where(share > 0, u[entries], -np.inf)
             total = logsumexp(offered, b=share)
             p = share * np.exp(offered - total)
-            nll += weight * (total - u[own][chosen])
-            gradient[own] += weight * (p - (np.arange(len(p)) == chosen))
-            hessian[own, own] += weight * (np.diag(p) - np.outer(p, p))
+            nll += weight * (total - u[entries][chosen])
+            gradient[entries] += weight * (p - (np.arange(len(p)) == chosen))
+            hessian[entries, entries] += weight * (np.diag(p) - np.outer(p, p))
     return nll, gradient, hessian
 
 

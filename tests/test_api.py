@@ -38,7 +38,7 @@ def lines(name, value):
         fields = (
             {f.name for f in dataclasses.fields(value)} if dataclasses.is_dataclass(value) else ()
         )
-        for member in sorted({own for kind in ours for own in vars(kind)} - {*fields}):
+        for member in sorted({attribute for kind in ours for attribute in vars(kind)} - {*fields}):
             # scikit-learn generates the set_*_request methods.
             if not member.startswith("_") and not member.endswith("_request"):
                 yield from lines(f"{name}.{member}", getattr(value, member))

@@ -48,13 +48,32 @@ def test_commands_print_what_is_shown(transcript, request, capsys):
         shutil.copytree(request.getfixturevalue("shared").folder / "aslib", "aslib")
     for step in transcript.replace("\\\n", "").split("$ dyad ")[1:]:
         command, _, shown = step.partition("\n")
-        assert main(shlex.split(command)) == 0
-        if (printed := capsys.readouterr().out) and shown:
-            assert re.sub(NUMBER, "", printed).split() == re.sub(NUMBER, "", shown).split()
-            # A network's and a forest's figures vary a little with the platform and versions.
-            ours, theirs = (list(map(float, re.findall(NUMBER, own))) for own in (printed, shown))
-            loose = "evaluate" in command
-            assert ours == pytest.approx(theirs, rel=0.25 if loose else 1e-2, abs=0.01 * loose)
+        arguments = shlex.split(command)
+        assert main(arguments) == 0
+        printed = capsys.readouterr().out
+        if not shown:  # the manual leaves out the output only of a command that writes a file
+            assert Path(arguments[arguments.index("-o") + 1]).stat().st_size
+            continue
+        assert re.sub(NUMBER, "", printed).split() == re.sub(NUMBER, "", shown).split()
+        for ours, theirs in zip(printed.splitlines(), shown.splitlines(), strict=True):
+            assert numbers(ours) == with_tolerance(theirs), ours
+
+
+def numbers(line):
+    return [float(number) for number in re.findall(NUMBER, line)]
+
+
+def with_tolerance(line):
+    """A network's and a forest's scores vary with the platform about as they do with the seed."""
+    if not line.startswith(("PLNet ", "ForestPL ")):
+        return pytest.approx(numbers(line), rel=0.01, abs=0)
+    tau, tau_sd, regret, log_loss = numbers(line)
+    return [
+        pytest.approx(tau, abs=0.01),
+        pytest.approx(tau_sd, abs=0.01),
+        pytest.approx(regret, rel=0.15),
+        pytest.approx(log_loss, rel=0.02),
+    ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -64,7 +83,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", read(target).lower())
-            assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 def test_the_reference_lists_every_public_name():

@@ -12,12 +12,17 @@ def mean_tau(model, ga_tsp, M, N):
     return np.mean([model.fit(train).score(test) for train, test in splits])
 
 
-def test_bilinpl_reaches_table_4(ga_tsp):
-    cells = {
-        (M, N): mean_tau(BilinPL(), ga_tsp, M, N) for M in (5, 10, 20, 30) for N in (30, 60, 90)
-    }
-    assert np.mean(list(cells.values())) >= 0.7755
-    assert cells[5, 30] >= 0.727
+def test_bilinpl_reaches_table_4(shared, ga_tsp):
+    """The bar is Table 4 of Schäfer and Hüllermeier (2018), less its sampling error.
+
+    The splits here are not the draws behind the table, and each side is a mean of ten splits.
+    """
+    table = shared.csv("published/2018_table4.csv").query("method == 'BilinPL' and N <= 90")
+    assert len(table) == 12
+    ours = np.array([mean_tau(BilinPL(), ga_tsp, cell.M, cell.N) for cell in table.itertuples()])
+    errors = table["sd"].to_numpy() * np.sqrt(2 / 10)  # of a difference between two such means
+    assert np.all(ours > table["tau"] - 3 * errors)
+    assert ours.mean() > table["tau"].mean() - np.linalg.norm(errors) / len(table)
 
 
 def test_plnet_reaches_table_4(ga_tsp):
@@ -28,12 +33,12 @@ def test_plnet_reaches_table_4(ga_tsp):
 def test_methods_reach_their_published_mean_on_three_small_sets(shared, name):
     cells = experiments.plan(shared.folder, name)[1]
     cells = cells[cells["dataset"].isin(["housing", "vowel", "wine"])]
-    for (rate, method), own in cells.groupby(["missing_percent", "method"]):
+    for (rate, method), published in cells.groupby(["missing_percent", "method"]):
         ours = [
             experiments.kebi_cell(shared.folder, dataset, rate, method)["ours"]
-            for dataset in own["dataset"]
+            for dataset in published["dataset"]
         ]
-        assert np.mean(ours) > own["tau"].mean() - 0.02, (rate, method)
+        assert np.mean(ours) > published["tau"].mean() - 0.02, (rate, method)
 
 
 def test_sidra_beats_the_cosine_on_images(shared):

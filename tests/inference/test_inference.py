@@ -95,7 +95,7 @@ def test_robust_errors_equal_coxph(shared):
 
 def test_likelihood_ratio_and_criteria(shared):
     expected = shared.reference("game")["models"]
-    small, large = (LinPL(alpha=0).fit(game(shared, own)) for own in ([], ["hours"]))
+    small, large = (LinPL(alpha=0).fit(game(shared, features)) for features in ([], ["hours"]))
     test = likelihood_ratio_test(small, large)
     gain = expected["own_hours"]["loglik"] - expected["own"]["loglik"]
     assert (test.statistic, test.df) == (pytest.approx(2 * gain), 5)

@@ -24,13 +24,13 @@ def test_local_fits_are_the_posterior_modes(seed, tied, ties, prior):
         rankings._checked()._arrays.chunk(), starts, neighbours, weights, prior, ties == "efron", 2
     )
 
-    def objective(u, own):
+    def objective(u, members):
         value, gradient = prior * np.sum(np.exp(u) - u), prior * (np.exp(u) - 1)
-        for i, weight in zip(neighbours[own], weights[own], strict=True):
+        for i, weight in zip(neighbours[members], weights[members], strict=True):
             items = rankings[i].item_index
-            nll, slope, _ = plain.likelihood(u[items], singles[i], ties)
+            nll, by_entry, _ = plain.likelihood(u[items], singles[i], ties)
             value += weight * nll
-            gradient[items] += weight * slope
+            gradient[items] += weight * by_entry
         return value, gradient
 
     singles = {i: rankings[i] for i in neighbours}

@@ -132,11 +132,11 @@ def test_each_argument_in_each_odd_form(name):
     with warnings.catch_warnings(action="ignore"):
         assert call(*arguments) is not None
         for trial in trials:
-            own = list(arguments)
+            changed = list(arguments)
             with suppress(ValueError, TypeError, IndexError, OverflowError, NotImplementedError):
                 for place, change in trial:
-                    own[place] = change(arguments[place])
-                call(*own)
+                    changed[place] = change(arguments[place])
+                call(*changed)
 
 
 def test_indices_that_change_after_they_were_checked():
@@ -145,6 +145,6 @@ def test_indices_that_change_after_they_were_checked():
     contexts.indices[:] = 2**30
     model = dyad.LinPL().fit(rankings)
     index[5] = 2**30
-    for call in model.fit, model.utilities, lambda own: dyad.pl_loss(U.ravel()[:12], own[:3]):
+    for call in model.fit, model.utilities, lambda data: dyad.pl_loss(U.ravel()[:12], data[:3]):
         with pytest.raises(ValueError, match="from_csr have been changed"):
             call(rankings)

@@ -46,8 +46,8 @@ def test_derivatives_equal_finite_differences(seed, shape, ties):
     rng = np.random.default_rng(seed)
     rankings = plain.random_rankings(rng, 3, **shape)
     u, v = rng.standard_normal((2, rankings.n_entries))
-    slopes = plain.finite_differences(lambda x: pl_loss(x, rankings, ties=ties)[0], u)
-    assert_allclose(pl_loss(u, rankings, ties=ties)[1], slopes, atol=1e-7)
+    numerical = plain.finite_differences(lambda x: pl_loss(x, rankings, ties=ties)[0], u)
+    assert_allclose(pl_loss(u, rankings, ties=ties)[1], numerical, atol=1e-7)
 
     product = np.empty_like(u)
     pl.hessian_product(rankings._checked()._arrays.chunk(), u, v, product, ties == "efron")

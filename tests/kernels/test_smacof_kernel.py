@@ -33,8 +33,8 @@ def test_kernel_equals_plain_numpy(seed, n, dim, weighted):
 @given(plain.seeds, st.integers(2, 3), st.booleans())
 def test_the_product_gives_the_gradient_of_stress(seed, dim, weighted):
     block, _, w, X = problem(np.random.default_rng(seed), 6, dim, weighted)
-    slopes = plain.finite_differences(
+    numerical = plain.finite_differences(
         lambda x: guttman([block], x.reshape(X.shape), 1)[0], X.ravel()
     )
     V = np.diag(w.sum(axis=1)) - w
-    assert_allclose(2 * (V @ X - guttman([block], X, 1)[1]).ravel(), slopes, atol=1e-6)
+    assert_allclose(2 * (V @ X - guttman([block], X, 1)[1]).ravel(), numerical, atol=1e-6)

@@ -1,4 +1,4 @@
-"""What every ranker promises. A new model joins by a line in MODELS."""
+"""What every ranker promises. A new model joins with its defaults, or by a line in MODELS."""
 
 import pickle
 import warnings
@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import dyad
 from dyad import (
     IBPL,
     BilinPL,
@@ -33,6 +34,8 @@ from dyad import (
     pl_loss,
 )
 from dyad.metrics import kendall_tau, scorer
+from dyad.models.base import Ranker
+from dyad.persistence.estimator import named_estimators
 
 MODELS = [
     BilinPL(),
@@ -56,8 +59,23 @@ MODELS = [
     ForestPL(n_estimators=8, splitter="best", pairwise=True, random_state=0),
     BoostedPL(max_iter=25, learning_rate=0.3, min_samples_leaf=3, random_state=0),
     EnsemblePL(estimators=[BilinPL(alpha=1.0), BilinPL(alpha=30.0)], cv=2, random_state=0),
-    *(getattr(baselines, name)() for name in baselines.__all__),
 ]
+
+
+def with_defaults(kind):
+    return kind(random_state=0) if "random_state" in kind().get_params() else kind()
+
+
+RANKERS = [
+    kind
+    for kind in named_estimators()
+    if issubclass(kind, Ranker) and kind.__module__.startswith("dyad.")
+]
+MODELS += [with_defaults(kind) for kind in RANKERS if kind not in map(type, MODELS)]
+# The default stack fits four members six times, so it takes only a few of the tests.
+also_the_default_stack = pytest.mark.parametrize(
+    "model", [*MODELS, with_defaults(EnsemblePL)], ids=repr, indirect=True
+)
 
 N, K = 90, 5
 NAMES = list("abcde")
@@ -114,9 +132,29 @@ def bundle(model, ranks=R, dtype=np.float64, rows=slice(None), **options):
     return Rankings.from_ranks(ranks, **{"unranked": "unobserved", **tables, **options})
 
 
+def test_every_exported_ranker_is_tested():
+    exported = [getattr(module, name) for module in (dyad, baselines) for name in module.__all__]
+    rankers = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, Ranker)}
+    assert rankers <= set(map(type, MODELS))
+
+
+def test_the_default_stack_keeps_the_contract_on_labels(tmp_path):
+    """Only plain labels bring in the forests."""
+    model = with_defaults(EnsemblePL).fit(X, R)
+    assert {type(member) for member in model.estimators_} == {BilinPL, PLNet, ForestPL}
+    rankings = bundle(model, items=None)
+    check_predictions(model, rankings)
+    check_saving(model, rankings, tmp_path / "model")
+
+
+@also_the_default_stack
 def test_all_predictions_follow_from_the_utilities(model):
     rankings = bundle(model)
-    utilities = model.fit(rankings).decision_function(rankings)
+    check_predictions(model.fit(rankings), rankings)
+
+
+def check_predictions(model, rankings):
+    utilities = model.decision_function(rankings)
     assert utilities.shape == (N, K)
     assert_array_equal(
         model.predict(rankings), 1 + (utilities[:, None] > utilities[..., None]).sum(axis=2)
@@ -149,8 +187,13 @@ def test_partial_rankings_teach_the_full_one(model, features, kind):
         "ties": (R + 1) // 2,
         "choices": np.append(np.arange(K), R.argmin(axis=1)[K:]),
     }[kind]
-    complete = model.fit(features, R).score(features, R)
-    assert model.fit(features, y).score(features, R) > 0.5 * complete
+    complete = clone(model).fit(features, R)
+    model.fit(features, y)
+    # It learns the preferences that it was shown nearly as well as from whole rankings.
+    assert model.score(features, y) > 0.8 * complete.score(features, y)
+    # Choices say little about the lower places, and so do top-2 lists without a context.
+    only_top = kind == "choices" or (kind == "top-2" and not model._uses & {"contexts", "dyads"})
+    assert model.score(features, R) > (0.5 if only_top else 0.7) * complete.score(features, R)
 
 
 def test_clone_pickle_and_refit(model, features):
@@ -165,9 +208,16 @@ def test_clone_pickle_and_refit(model, features):
 
 def test_a_saved_model_predicts_the_same(model, tmp_path):
     rankings = bundle(model, item_names=NAMES)
-    model.fit(rankings).save(tmp_path / "model")
-    loaded = load(tmp_path / "model")
+    check_saving(model.fit(rankings), rankings, tmp_path / "model")
+
+
+def check_saving(model, rankings, path):
+    model.save(path)
+    loaded = load(path)
     assert repr(loaded) == repr(model)
+    # A class declares the attributes that are caches, which a file need not hold.
+    fitted = {name for name in vars(model) if not hasattr(type(model), name)}
+    assert fitted <= set(vars(loaded))
     assert_array_equal(loaded.item_names_, model.item_names_)
     assert_array_equal(loaded.decision_function(rankings), model.decision_function(rankings))
     if hasattr(model, "partial_fit"):
@@ -243,17 +293,18 @@ def test_any_container_gives_the_same_fit_and_is_left_alone(model, features):
     ]
     x_forms = [pd.DataFrame, lambda a: a.astype(int), sparse.csc_matrix, wide_sparse]
     for form in forms + (x_forms if features.ndim == 2 else []):
-        own, ranks = features.copy(), R.copy()
-        model.fit(form(own), form(ranks) if form in forms else ranks)
+        given, ranks = features.copy(), R.copy()
+        model.fit(form(given), form(ranks) if form in forms else ranks)
         assert_allclose(
-            model.decision_function(form(own)),
+            model.decision_function(form(given)),
             expected,
             atol=1e-12 if form not in x_forms[2:] else 1e-5,
         )
-        assert_array_equal(own, features)
+        assert_array_equal(given, features)
         assert_array_equal(ranks, R)
 
 
+@also_the_default_stack
 def test_float32_stays_float32(model):
     rankings = bundle(model, dtype=np.float32)
     assert model.fit(rankings).decision_function(rankings).dtype == np.float32

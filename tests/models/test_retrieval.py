@@ -41,8 +41,8 @@ def test_each_form_of_exclusion():
     X = DATA.contexts[:3]
     order = model.top_k(X, 6)[0]
     lists = [order[0, :1], [], order[2, :5]]
-    named = [[names[j] for j in own] for own in lists]
-    mask = np.array([np.isin(range(6), own) for own in lists])
+    named = [[names[j] for j in listed] for listed in lists]
+    mask = np.array([np.isin(range(6), listed) for listed in lists])
     for exclude in lists, named, mask, Rankings.from_orderings(named):
         indices, values = model.top_k(X, 2, exclude=exclude)
         assert_array_equal(indices, [order[0, 1:3], order[1, :2], [order[2, 5], -1]])
