@@ -69,6 +69,6 @@ def merged_groups(first: Ints, second: Ints) -> Ints:
     pairs = np.column_stack([first, second])[first != second].ravel()
     edges = Ragged(np.arange(0, len(pairs) + 1, 2), pairs)
     parent = first.copy()
-    structure.link_items(edges, np.ones(len(edges), np.uint8), parent)  # type: ignore[arg-type]
+    structure.link_items(edges, np.ones(len(edges), np.uint8), parent)
     structure.flatten_forest(parent)
     return parent

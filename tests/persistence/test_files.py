@@ -58,7 +58,7 @@ def test_the_format_changes_only_with_its_version(model, tmp_path):
     (model := stored.fitted(clone(model))).save(path := tmp_path / f"{type(model).__name__}.dyad")
     assert_array_equal(stored.answers(dyad.load(path)), stored.answers(model))
     new, old = (
-        json.loads(members(own)["dyadrank.json"]) for own in (path, VERSIONS[-1] / path.name)
+        json.loads(members(file)["dyadrank.json"]) for file in (path, VERSIONS[-1] / path.name)
     )
     assert keys(new) == keys(old)
 
@@ -70,7 +70,7 @@ def test_every_model_has_a_stored_file():
 def assert_same(found, expected):
     pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame())
     for name in "contexts", "items", "dyad_features":
-        tables = [getattr(own, name) for own in (found, expected)]
+        tables = [getattr(rankings, name) for rankings in (found, expected)]
         assert_array_equal(*(t.toarray() if sparse.issparse(t) else t for t in tables))
 
 

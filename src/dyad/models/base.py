@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import require_memory
 from dyad._utils.messages import IdentifiabilityWarning, Message, Option, show_some, warn
+from dyad._utils.parameters import check_k
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.distribution import Distribution
 from dyad.likelihood import likelihood_for
 from dyad.likelihood.base import Likelihood
 from dyad.metrics import _weighted_mean
-from dyad.models.retrieval import best_of_rows, check_k, read_excluded, search
+from dyad.models.retrieval import best_of_rows, read_excluded, search
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import effective_weights, item_weights

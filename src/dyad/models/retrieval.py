@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import sparse
 
 from dyad._utils.memory import require_memory
-from dyad._utils.parameters import check_k as check_k
 from dyad._utils.typing import Floats, Ints
 from dyad.rankings import Rankings
 from dyad.rankings.data import locator

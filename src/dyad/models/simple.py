@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from dyad._utils.messages import warn
-from dyad._utils.parameters import COUNT, N_JOBS, NOT_NEGATIVE, VERBOSE
+from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.likelihood import TIES
@@ -28,9 +28,7 @@ class SimplePL(ParametricPL):
         "ties": TIES,
         "tol": [NOT_NEGATIVE],
         "max_iter": [COUNT],
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        **COMMON,
     }
 
     def __init__(

@@ -96,14 +96,16 @@ def total_weight(arrays: RankingArrays) -> float:
     return sum(float(effective_weights(arrays.between(*span)).sum()) for span in spans)
 
 
-def item_weights(arrays: RankingArrays) -> Floats:
-    """Return the summed `effective_weights` of the rankings that hold each item."""
+def item_weights(
+    arrays: RankingArrays, weights_of: Callable[[RankingArrays], Floats] = effective_weights
+) -> Floats:
+    """Return the summed weights of the rankings that hold each item."""
     if arrays.open_tail:
-        return np.full(arrays.n_items, effective_weights(arrays).sum())
+        return np.full(arrays.n_items, weights_of(arrays).sum())
     totals = np.zeros(arrays.n_items)
     for span in arrays.spans(max(CHUNK_ENTRIES, arrays.n_items)):
         part = arrays.between(*span)
-        totals += np.bincount(part.items, part.spread(effective_weights(part)), arrays.n_items)
+        totals += np.bincount(part.items, part.spread(weights_of(part)), arrays.n_items)
     return totals
 
 

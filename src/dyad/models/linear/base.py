@@ -12,12 +12,11 @@ from dyad._utils.memory import require_memory
 from dyad._utils.messages import Message, Option, show
 from dyad._utils.parameters import (
     AUTO,
+    COMMON,
     COUNT,
-    N_JOBS,
     NOT_NEGATIVE,
     POSITIVE,
     THRESHOLD,
-    VERBOSE,
     StrOptions,
 )
 from dyad._utils.typing import Floats
@@ -63,9 +62,7 @@ class LinearRanker(ParametricPL):
         "learning_rate": [POSITIVE, AUTO],
         "selective": ["boolean"],
         "threshold": THRESHOLD,
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        **COMMON,
     }
 
     def __init__(

@@ -14,11 +14,10 @@ from dyad._utils.memory import require_memory
 from dyad._utils.messages import warn
 from dyad._utils.parameters import (
     AUTO,
+    COMMON,
     COUNT,
-    N_JOBS,
     NOT_NEGATIVE,
     POSITIVE,
-    VERBOSE,
     Interval,
     StrOptions,
 )
@@ -104,9 +103,7 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         "n_iter_no_change": [COUNT],
         "tol": [NOT_NEGATIVE],
         "ties": TIES,
-        "random_state": ["random_state"],
-        "n_jobs": N_JOBS,
-        "verbose": VERBOSE,
+        **COMMON,
     }
 
     def __init__(
