@@ -30,7 +30,7 @@ RUNS = "instance_id string|repetition numeric|algorithm string|t numeric|runstat
 
 
 def arff(attributes, rows):
-    declared = "".join(f"@attribute {own}\n" for own in attributes.split("|"))
+    declared = "".join(f"@attribute {attribute}\n" for attribute in attributes.split("|"))
     return f"@relation r\n{declared}@data\n{rows}"
 
 
@@ -190,7 +190,7 @@ def load_rankings(rng, folder):
 
 
 TARGETS = {
-    **{name: lambda *args, own=own: read_text(*args, own) for name, own in SAMPLES.items()},
+    **{name: lambda *args, cases=cases: read_text(*args, cases) for name, cases in SAMPLES.items()},
     "models": load_model,
     "rankings": load_rankings,
 }

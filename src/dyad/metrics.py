@@ -39,8 +39,8 @@ from dyad.rankings.algebra import (
     mid_ranks,
     n_below,
 )
-from dyad.rankings.data import Data, locator
-from dyad.rankings.tables import count_axes, find_rows, match_rows, own_names
+from dyad.rankings.ids import explicit_names, find_rows, locator
+from dyad.rankings.tables import align_rows, count_axes
 from dyad.rankings.targets import read_target
 from dyadcore import drivers
 from dyadcore.arrays import RankingArrays, offsets_from
@@ -72,7 +72,7 @@ def kendall_tau(
     truth has ties. A predicted tie is neither concordant nor discordant.
     """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    return _summary(drivers.kendall(data.arrays, u, count_threads(None)), data.arrays, average)
+    return _summary(drivers.kendall(data._arrays, u, count_threads(None)), data._arrays, average)
 
 
 def spearman(
@@ -85,7 +85,7 @@ def spearman(
 ) -> Any:
     """Return the correlation of true and predicted mid-ranks; 0 if the prediction is all tied."""
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    truth = data.arrays.chunk()
+    truth = data._arrays.chunk()
     predicted, order = best_first(truth, u)
     middle = truth.spread(truth.lengths + 1) / 2
     a, b = mid_ranks(truth)[order] - middle, mid_ranks(predicted) - middle
@@ -113,8 +113,8 @@ def ndcg(
         raise ValueError(f"gain must be 'linear' or 'exponential', not {gain!r}")
     _refuse_indicators(y_true)
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    truth = data.arrays.chunk()
-    if truth.scores is None or data.lower_is_better:
+    truth = data._arrays.chunk()
+    if truth.scores is None or data._lower_is_better:
         gains = n_below(truth).astype(np.float64)
     else:
         gains = np.where(np.isnan(truth.scores), 0, truth.scores)
@@ -163,16 +163,16 @@ def mean_average_precision(
     scikit-learn's ``average_precision_score``.
     """
     truth, relevant, u = _read_relevance(y_true, y_pred, utilities, sample_weight)
-    return _summary(_average_precision(truth, relevant, u), truth, average)
+    return _summary(average_precision(truth, relevant, u), truth, average)
 
 
 def _read_relevance(y_true: Any, *prediction: Any) -> tuple[RankingArrays, Flags, Floats]:
     _refuse_indicators(y_true)
     data, u = _read(y_true, *prediction)
-    if data.calibrated:
-        data, u = _without_calibration(data), u[data.arrays.items < data.arrays.n_items - 1]
-    truth = data.arrays.chunk()
-    if truth.scores is not None and not data.lower_is_better:
+    if data._calibrated:
+        data, u = _without_calibration(data), u[data._arrays.items < data._arrays.n_items - 1]
+    truth = data._arrays.chunk()
+    if truth.scores is not None and not data._lower_is_better:
         return truth, truth.scores > 0, u
     return truth, n_below(truth) > 0, u
 
@@ -189,20 +189,21 @@ def _refuse_indicators(y_true: Any) -> None:
         )
 
 
-def _without_calibration(data: Data) -> Data:
+def _without_calibration(data: Rankings) -> Rankings:
     """Drop the calibration label, and keep what it said as scores of 1 and 0."""
-    arrays = data.arrays
+    arrays = data._arrays
     real, ranks = arrays.items < arrays.n_items - 1, entry_ranks(arrays)
     relevant = ranks < arrays.spread(arrays.reduce(np.add, ranks * ~real))
     arrays = keep_entries(replace(arrays, scores=relevant * 1.0, n_items=arrays.n_items - 1), real)
-    return replace(data, arrays=arrays, calibrated=False)
+    return data._replace(arrays=arrays, calibrated=False)
 
 
-def _average_precision(arrays: RankingArrays, relevant: Flags, u: Floats) -> Floats:
+def average_precision(arrays: RankingArrays, relevant: Flags, u: Floats) -> Floats:
+    """Return each ranking's average precision, given its entries' utilities."""
     predicted, order = best_first(arrays, u)
     relevant, starts = relevant[order], arrays.spread(arrays.offsets[:-1])
-    reach, hits = entry_ranks(predicted) + group_sizes(predicted) - 1, offsets_from(relevant)
-    precisions = (hits[starts + reach] - hits[starts]) / reach
+    last_rank, hits = entry_ranks(predicted) + group_sizes(predicted) - 1, offsets_from(relevant)
+    precisions = (hits[starts + last_rank] - hits[starts]) / last_rank
     return _ratio(arrays.reduce(np.add, precisions * relevant), arrays.reduce(np.add, relevant))
 
 
@@ -229,11 +230,11 @@ def regret(
     An unranked item counts as the worst scored one. Over predicted ties it is the expectation.
     """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
-    truth, cutoff = data.arrays.chunk(), _cutoff(k)
+    truth, cutoff = data._arrays.chunk(), _cutoff(k)
     cost: Floats = entry_ranks(truth).astype(np.float64)
     if truth.scores is not None:
         _refuse(data, np.isinf(truth.scores), "regret needs finite scores")
-        cost = truth.scores if data.lower_is_better else -truth.scores
+        cost = truth.scores if data._lower_is_better else -truth.scores
         cost = np.where(np.isnan(cost), truth.spread(truth.reduce(np.fmax, cost)), cost)
     cost = np.nan_to_num(cost - truth.spread(truth.reduce(np.minimum, cost)))
 
@@ -260,9 +261,9 @@ def log_loss(
 ) -> float:
     """Return the mean Plackett-Luce NLL of a ranking. It needs utilities, not ranks."""
     data, u = _read(y_true, None, utilities, sample_weight)
-    u = read_utilities(u, Rankings._wrap(data))
-    weight = _total_evidence(data.arrays)
-    return likelihood_for(ties).loss(data.arrays, u, count_threads(None))[0] / weight
+    u = read_utilities(u, data)
+    weight = _total_weight(data._arrays)
+    return likelihood_for(ties).loss(data._arrays, u, count_threads(None))[0] / weight
 
 
 _METRICS: dict[str, tuple[Callable[..., Any], int]] = {
@@ -296,7 +297,7 @@ class _Scorer:
     options: dict[str, Any]
 
     def __call__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        model, X = _unwrap(model, X)
+        model, X = unwrap(model, X)
         if not hasattr(model, "_read"):
             raise TypeError(f"{type(model).__name__} is no ranker of this package")
         data, batch = model._read(X, y, sample_weight)
@@ -304,10 +305,10 @@ class _Scorer:
         options = self.options
         if metric is log_loss:
             options = {"ties": getattr(model, "ties", "efron"), **options}
-        return sign * metric(Rankings._wrap(data), utilities=model._entries(batch), **options)
+        return sign * metric(data, utilities=model._entries(batch), **options)
 
 
-def _unwrap(model: Any, X: Any) -> tuple[Any, Any]:
+def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     """Return the model inside any searches and pipelines, and X as it arrives there."""
     while hasattr(model, "best_estimator_") or hasattr(model, "steps"):
         if hasattr(model, "steps"):
@@ -317,43 +318,43 @@ def _unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     return model, X
 
 
-def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple[Data, Floats]:
+def _read(y_true: Any, y_pred: Any, utilities: Any, sample_weight: Any) -> tuple[Rankings, Floats]:
     """Return the truth, and for each of its entries a value of which higher is better."""
     if (y_pred is None) == (utilities is None):
         raise ValueError("pass exactly one of y_pred (ranks) and utilities=")
-    data = read_target(y_true).reweighted(sample_weight)
+    data = read_target(y_true)._reweighted(sample_weight)
     given, what = (utilities, "utilities") if y_pred is None else (y_pred, "y_pred")
     if isinstance(given, Rankings):
         given = pd.DataFrame(given.to_ranks(), given.names, given.item_names)
     if isinstance(given, pd.DataFrame):
-        given = given.iloc[match_rows(given.index, data.names, what)]
-    columns = own_names(given.columns) if isinstance(given, pd.DataFrame) else None
+        given = align_rows(given, data.names, what)
+    columns = explicit_names(given.columns) if isinstance(given, pd.DataFrame) else None
     if columns is not None and data.item_names is not None:
         given = given.iloc[:, find_rows(columns, data.item_names, f"the header of {what}")]
-    values, arrays = np.asarray(given, np.float64), data.arrays
-    if data.calibrated and values.shape == (len(arrays), arrays.n_items - 1):
+    values, arrays = np.asarray(given, np.float64), data._arrays
+    if data._calibrated and values.shape == (len(arrays), arrays.n_items - 1):
         data = _without_calibration(data)
-        arrays = data.arrays
+        arrays = data._arrays
     if values.shape == (len(arrays), arrays.n_items) and not arrays.varying:
         whole = arrays.chunk()
-        data, values = (
-            replace(data, arrays=whole),
-            values[whole.cells()],
-        )
+        data, values = data._replace(arrays=whole), values[whole.cells()]
     elif y_pred is not None or values.shape != (arrays.n_entries,):
+        hint = ""
+        if arrays.varying:
+            hint = "; their contexts vary, so pass one utility for each entry"
+        elif arrays.open_tail:
+            hint = "; if y_true lacks some labels, use a scorer, which knows all"
         raise ValueError(
             f"{what} has shape {values.shape}, but y_true has {len(arrays)} rankings of "
-            f"{arrays.n_items} items, with {arrays.n_entries} entries"
-            + ("; their contexts vary, so pass one utility for each entry" * arrays.varying)
-            + ("; if y_true lacks some labels, use a scorer, which knows all" * arrays.open_tail)
+            f"{arrays.n_items} items, with {arrays.n_entries} entries{hint}"
         )
     _refuse(data, np.isnan(values), f"{what} is NaN for an item that it lists")
     return data, values if y_pred is None else -values
 
 
-def _refuse(data: Data, entries: Any, reason: str) -> None:
+def _refuse(data: Rankings, entries: Any, reason: str) -> None:
     if entries.any():
-        place = locator(Rankings._wrap(data).offsets, data.names)
+        place = locator(data.offsets, data.names)
         raise ValueError(f"{place(int(np.argmax(entries)))}: {reason}")
 
 
@@ -371,7 +372,7 @@ def _log_choose(n: Any, k: Any) -> Floats:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
-def _total_evidence(arrays: RankingArrays) -> float:
+def _total_weight(arrays: RankingArrays) -> float:
     if not (total := float(effective_weights(arrays).sum())):
         raise ValueError(
             f"none of the {len(arrays)} rankings prefers one item to another, so there is nothing "
@@ -380,12 +381,17 @@ def _total_evidence(arrays: RankingArrays) -> float:
     return total
 
 
-def _weighted_mean(values: Floats, arrays: RankingArrays) -> float:
+def weighted_mean(values: Floats, arrays: RankingArrays) -> float:
+    """Return the mean of a value for each ranking, over those that hold a preference."""
     weights = effective_weights(arrays)
-    return float(np.where(weights > 0, values, 0) @ weights) / _total_evidence(arrays)
+    return float(np.where(weights > 0, values, 0) @ weights) / _total_weight(arrays)
 
 
 def _summary(values: Floats, arrays: RankingArrays, average: bool) -> Any:
     if average:
-        return _weighted_mean(values, arrays)
+        return weighted_mean(values, arrays)
     return np.where(effective_weights(replace(arrays, weights=None)) > 0, values, np.nan)
+
+
+# Aliases.
+_weighted_mean, _unwrap, _average_precision = weighted_mean, unwrap, average_precision

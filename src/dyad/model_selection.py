@@ -15,7 +15,6 @@ into something that scikit-learn's searches accept.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,7 +26,6 @@ from sklearn.utils import check_random_state
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import concatenate, effective_weights, keep_entries
-from dyad.rankings.data import Data
 from dyad.rankings.tables import Table, count_axes
 from dyad.rankings.targets import read_target
 from dyadcore.arrays import RankingArrays
@@ -72,29 +70,29 @@ def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[t
     `rankings` holds all the splits end to end, so search with ``refit=False`` and fit the best
     setting on the original data.
     """
-    parts = [part._data for split in splits for part in split]
+    parts = [part._checked() for split in splits for part in split]
     if not parts:
         raise ValueError("there are no splits")
-    first, contexts = parts[0], parts[0].contexts
-    shared = first.arrays.context is not None
+    first, contexts = parts[0], parts[0]._contexts
+    shared = first._arrays.context is not None
     for part in parts:
-        same_contexts = (part.arrays.context is not None) == shared and (
-            part.contexts is contexts or not shared
+        same_contexts = (part._arrays.context is not None) == shared and (
+            part._contexts is contexts or not shared
         )
         if (
-            part.items is not first.items
+            part._items is not first._items
             or part.item_names is not first.item_names
             or not same_contexts
         ):
             raise ValueError("the splits must all come from one Rankings")
     if contexts is not None and not shared:
-        tables = [part.contexts.values for part in parts if part.contexts is not None]
+        tables = [part._contexts.values for part in parts if part._contexts is not None]
         stack = sparse.vstack if sparse.issparse(tables[0]) else np.concatenate
         contexts = Table(stack(tables), contexts.columns)
-    arrays = concatenate([part.arrays for part in parts])
+    arrays = concatenate([part._arrays for part in parts])
     indices = np.split(np.arange(len(arrays)), np.cumsum([len(part) for part in parts])[:-1])
-    whole = replace(first, arrays=arrays, contexts=contexts, names=None)
-    return Rankings._wrap(whole), list(zip(indices[::2], indices[1::2], strict=True))
+    whole = first._replace(arrays=arrays, contexts=contexts, names=None)
+    return whole, list(zip(indices[::2], indices[1::2], strict=True))
 
 
 def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
@@ -106,8 +104,8 @@ def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
     if not isinstance(p, Real) or not 0 <= p <= 1:
         raise ValueError(f"p must be a probability from 0 to 1, not {p!r}")
     data = read_target(y)
-    kept = check_random_state(random_state).random_sample(data.arrays.n_entries) >= p
-    result = Rankings._wrap(replace(data, arrays=keep_entries(data.arrays, kept)))
+    kept = check_random_state(random_state).random_sample(data._arrays.n_entries) >= p
+    result = data._replace(arrays=keep_entries(data._arrays, kept))
     if isinstance(y, Rankings) or count_axes(y) != 2:
         return result
     if isinstance(y, pd.DataFrame):
@@ -123,8 +121,8 @@ class _Splitter:
             raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")
         if hold_out not in _HOLD_OUTS:
             raise ValueError(f"hold_out must be one of {_HOLD_OUTS}, not {hold_out!r}")
-        rng, arrays = check_random_state(random_state), rankings._data.arrays
-        self.data, self.hold_out = rankings._data, hold_out
+        self.data, self.hold_out = rankings._checked(), hold_out
+        rng, arrays = check_random_state(random_state), self.data._arrays
         self.whole_rankings = hold_out == "contexts" and not arrays.varying
         if self.whole_rankings:
             self.places = [
@@ -145,7 +143,7 @@ class _Splitter:
         held = [(low <= place) & (place < high) for place in self.places]
         in_train, in_test = ~np.logical_or.reduce(held), np.logical_and.reduce(held)
         if self.whole_rankings:
-            train, test = (self.data.take(np.flatnonzero(mask)) for mask in (in_train, in_test))
+            train, test = (self.data._take(np.flatnonzero(mask)) for mask in (in_train, in_test))
         else:
             train, in_train = self._keep(in_train)
             # What the problem calls known must really occur in training.
@@ -153,20 +151,20 @@ class _Splitter:
                 in_test &= np.isin(side, side[in_train])
             test, _ = self._keep(in_test)
         for name, part in ("training", train), ("test", test):
-            if not effective_weights(part.arrays).any():
+            if not effective_weights(part._arrays).any():
                 raise ValueError(
                     f"holding out {self.hold_out} leaves no {name} ranking with a preference; "
                     "use fewer folds or another share, so that each side keeps two items of some "
                     "ranking"
                 )
-        return Rankings._wrap(train), Rankings._wrap(test)
+        return train, test
 
-    def _keep(self, entries: Flags) -> tuple[Data, Flags]:
+    def _keep(self, entries: Flags) -> tuple[Rankings, Flags]:
         """Return the rankings that some entries leave informative, and their entries."""
-        arrays: RankingArrays = keep_entries(self.data.arrays, entries)
+        arrays: RankingArrays = keep_entries(self.data._arrays, entries)
         informative = effective_weights(arrays) > 0
         entries[entries] = arrays.spread(informative)
-        return replace(self.data, arrays=arrays).take(np.flatnonzero(informative)), entries
+        return self.data._replace(arrays=arrays)._take(np.flatnonzero(informative)), entries
 
 
 def _places(ids: Ints, rng: np.random.RandomState) -> Floats:

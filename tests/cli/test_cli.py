@@ -46,9 +46,9 @@ def table(text):
 @pytest.mark.parametrize("name", [kind.__name__ for kind in MODELS if kind is not dyad.SiDRa])
 def test_every_ranker(run, tmp_path, name):
     data = DATA + " --dyad-features own" * (name == "JointPL")
-    own = f"--model {name.lower()}" + {"PLNet": " --set tol=0.01"}.get(name, "")
-    own += " --set n_estimators=10" * (name == "ForestPL")
-    out, err = run(f"fit {data} {own} -o m.dyad")
+    choice = f"--model {name.lower()}" + {"PLNet": " --set tol=0.01"}.get(name, "")
+    choice += " --set n_estimators=10" * (name == "ForestPL")
+    out, err = run(f"fit {data} {choice} -o m.dyad")
     assert "Read 40 rankings of 5 items" in err
     assert "categorical: 'kind'" in err
     assert name in out
@@ -60,7 +60,7 @@ def test_every_ranker(run, tmp_path, name):
     if name not in ("PlackettLuce", "AverageRanks"):
         run(f"map m.dyad {query} -o map.svg")
         assert "<svg" in (tmp_path / "map.svg").read_text(encoding="utf-8")
-    figures = table(run(f"evaluate {data} {own} --folds 2 --csv")[0])
+    figures = table(run(f"evaluate {data} {choice} --folds 2 --csv")[0])
     assert figures["model"].tolist() == [name, "average ranks", "single best"]
 
 

@@ -214,7 +214,7 @@ def test_converting_in_pieces_equals_reading_at_once(tmp_path, suffix, shard_row
     getattr(frame, f"to_{suffix[1:]}")(path, index=False)
     whole = dyad.read(path, **OPTIONS)
     paths = dyad.convert(path, tmp_path / "shards", shard_rows=shard_rows, **OPTIONS)
-    shards = [dyad.Rankings.load(own) for own in paths]
+    shards = [dyad.Rankings.load(shard) for shard in paths]
     assert len(shards) > 1
     assert [name for shard in shards for name in shard.names] == list(whole.names)
     assert_array_equal(np.vstack([shard.to_ranks() for shard in shards]), whole.to_ranks())
@@ -223,7 +223,7 @@ def test_converting_in_pieces_equals_reading_at_once(tmp_path, suffix, shard_row
     getattr(frame.sample(frac=1, random_state=0), f"to_{suffix[1:]}")(path, index=False)
     with pytest.raises(ValueError, match="rows further up too; sort the table"):
         dyad.convert(path, tmp_path / "scattered", shard_rows=shard_rows, **OPTIONS)
-    assert {own.name for own in tmp_path.iterdir()} == {path.name, "shards"}
+    assert {entry.name for entry in tmp_path.iterdir()} == {path.name, "shards"}
 
 
 def test_tasks_that_are_numbered_anew_for_each_person(read, tmp_path):

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from dyad import __version__
+from dyad._utils.messages import message_of
 from dyad.cli import convert, demo, evaluate, fit, maps, rank, summary
-from dyad.cli.reading import with_flags
+from dyad.cli.reading import as_flag
 
 __all__ = ["main"]
 
@@ -42,13 +43,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ImportError, MemoryError, OSError, ValueError) as error:
-        message = str(error) or type(error).__name__
+        message = message_of(error).spelt(as_flag) or type(error).__name__
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"
-        print(f"dyad: error: {with_flags(message)}", file=sys.stderr)
+        print(f"dyad: error: {message}", file=sys.stderr)
         return 1
     return 0
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"dyad: warning: {with_flags(str(message))}", file=sys.stderr)
+def _show_warning(warning: Any, *_: Any, **__: Any) -> None:
+    print(f"dyad: warning: {message_of(warning).spelt(as_flag)}", file=sys.stderr)

@@ -18,6 +18,7 @@ from dyad.cli.models import add_model_options, build_models, read_samples
 from dyad.cli.output import add_output_options, check_output, write_table
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_rankings, say
 from dyad.model_selection import k_fold
+from dyad.models.base import PLRanker
 from dyad.rankings.algebra import effective_weights, total_weight
 
 
@@ -57,40 +58,41 @@ def _run(args: argparse.Namespace) -> None:
         for weight, figures in folds:
             results.append((weight, pd.DataFrame(figures).T))
             bar.step()
-    table: Any = sum(weight * own for weight, own in results) / sum(w for w, _ in results)
+    table: Any = sum(weight * fold for weight, fold in results) / sum(w for w, _ in results)
     first = table.columns[0]
-    table.insert(1, f"{first}_sd", np.std([own[first] for _, own in results], axis=0, ddof=1))
+    table.insert(1, f"{first}_sd", np.std([fold[first] for _, fold in results], axis=0, ddof=1))
     write_table(table.reset_index(names="model"), args)
 
 
 def _ranking_folds(models: list[Any], args: argparse.Namespace) -> Iterator[tuple[float, Any]]:
     rankings = read_rankings(args.data, options_of(args))
-    data = rankings._data
-    if data.anonymous and args.hold_out != "contexts":
+    if rankings._anonymous and args.hold_out != "contexts":
         raise ValueError("these items have no ids, so only contexts can be held out")
-    unit = "ranks" if data.arrays.scores is None else "the units of the scores"
+    unit = "ranks" if rankings._arrays.scores is None else "the units of the scores"
     say(f"{args.folds} folds of new {args.hold_out}; regret is in {unit}")
     named = {type(model).__name__: model for model in models}
-    named |= {} if data.anonymous else {"average ranks": AverageRanks()}
+    named |= {} if rankings._anonymous else {"average ranks": AverageRanks()}
 
     splits = k_fold(rankings, hold_out=args.hold_out, n_splits=args.folds, random_state=args.seed)
     for train, test in splits:
         figures = {}
         for name, model in named.items():
             fitted = clone(model).fit(train)
-            figures[name] = _figures(test, utilities := fitted.utilities(test), args.top)
-            if hasattr(fitted, "predict_proba"):
+            utilities = fitted.utilities(test)
+            figures[name] = _figures(test, utilities, args.top)
+            if isinstance(fitted, PLRanker):
                 ties = getattr(fitted, "ties", "efron")
                 figures[name]["log_loss"] = metrics.log_loss(test, utilities, ties=ties)
-        if data.anonymous:
+        if rankings._anonymous:
             figures["chance"] = _figures(test, np.zeros(test.n_entries), args.top)
-        elif data.arrays.scores is not None and args.hold_out in ("contexts", "dyads"):
+        elif rankings._arrays.scores is not None and args.hold_out in ("contexts", "dyads"):
             figures["single best"] = _figures(test, _mean_scores(train)[test.item_index], args.top)
-        yield total_weight(test._data.arrays), figures
+        yield total_weight(test._arrays), figures
 
 
 def _figures(test: Rankings, utilities: Any, k: int) -> dict[str, float]:
-    finite = (scores := test._data.arrays.scores) is None or not np.isinf(scores).any()
+    scores = test._arrays.scores
+    finite = scores is None or not np.isinf(scores).any()
     return {
         "tau": metrics.kendall_tau(test, utilities=utilities),
         f"regret@{k}": metrics.regret(test, utilities=utilities, k=k) if finite else np.nan,
@@ -99,15 +101,13 @@ def _figures(test: Rankings, utilities: Any, k: int) -> dict[str, float]:
 
 def _mean_scores(train: Rankings) -> Any:
     """Return each item's mean training score as a utility; an unranked item scores the worst."""
-    arrays = train._data.arrays.chunk()
+    arrays = train._arrays.chunk()
     assert arrays.scores is not None
-    gains = -arrays.scores if train._data.lower_is_better else arrays.scores
+    gains = -arrays.scores if train._lower_is_better else arrays.scores
     gains = np.where(np.isnan(gains), arrays.spread(arrays.reduce(np.fmin, gains)), gains)
     weights = arrays.spread(effective_weights(arrays))
-    totals, counts = (
-        np.bincount(arrays.items, own, arrays.n_items)
-        for own in (np.nan_to_num(gains) * weights, weights)
-    )
+    totals = np.bincount(arrays.items, np.nan_to_num(gains) * weights, arrays.n_items)
+    counts = np.bincount(arrays.items, weights, arrays.n_items)
     return np.divide(totals, counts, out=np.full(arrays.n_items, -np.inf), where=counts > 0)
 
 

@@ -1,6 +1,7 @@
 """``dyad fit``: train a model and save it."""
 
 import argparse
+import inspect
 import time
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def _run(args: argparse.Namespace) -> None:
     check_output(args)
     (model,) = build_models(args)
     extra = {} if args.checkpoint is None else {"checkpoint": args.checkpoint}
-    if extra and not hasattr(model, "_fit_shards"):
+    if extra and "checkpoint" not in inspect.signature(model.fit).parameters:
         raise ValueError(f"{type(model).__name__} writes no checkpoints")
     data: Any
     if args.label is not None:

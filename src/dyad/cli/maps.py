@@ -12,7 +12,7 @@ from dyad.cli.output import check_output
 from dyad.cli.rank import add_prediction_arguments, read_sides
 from dyad.cli.reading import add_command, add_reading_options
 from dyad.persistence.atomic import new_file
-from dyad.rankings.tables import match_ids
+from dyad.rankings.ids import match_ids
 
 
 def register(commands: Any) -> None:
@@ -36,7 +36,8 @@ def register(commands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     check_output(args, (".png", ".svg", ".pdf"))
-    X, items = read_sides(model := load_model(args.model_file), args)
+    model = load_model(args.model_file)
+    X, items = read_sides(model, args)
     fitted, focus = unfold(model, X, items, dissimilarity=args.dissimilarity), args.focus
     if focus is not None:
         place = match_ids(pd.Index(fitted.context_names_), pd.Index([focus]))[0]

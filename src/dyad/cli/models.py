@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad.cli.reading import numeric_table, options_of, say
+from dyad import SiDRa
+from dyad.cli.reading import options_of, say
+from dyad.io.prediction import numeric_table
 from dyad.io.table.sources import open_table
+from dyad.models.base import Ranker
 from dyad.persistence.estimator import load, named_estimators
 
-MODELS = [kind for kind in named_estimators() if hasattr(kind, "top_k")]
+MODELS: list[type] = [kind for kind in named_estimators() if issubclass(kind, Ranker | SiDRa)]
 _BY_NAME = {kind.__name__.lower(): kind for kind in MODELS}
 
 
@@ -61,7 +64,8 @@ def build_models(args: argparse.Namespace) -> list[Any]:
     given |= {} if args.alpha is None else {"alpha": args.alpha}
     models = [kind() for kind in args.model]
     known = sorted({name for model in models for name in model.get_params()})
-    if unknown := given.keys() - known:
+    unknown = given.keys() - known
+    if unknown:
         names = " and ".join(kind.__name__ for kind in args.model)
         raise ValueError(
             f"{names}: no parameter {min(unknown)!r} among {', '.join(known) or 'none'}"
@@ -70,8 +74,7 @@ def build_models(args: argparse.Namespace) -> list[Any]:
     for model in models:
         model.set_params(**{name: given[name] for name in given.keys() & model.get_params()})
         model._validate_params()
-    similar = [hasattr(model, "similarity") for model in models]
-    if any(own != (args.label is not None) for own in similar):
+    if any(isinstance(model, SiDRa) != (args.label is not None) for model in models):
         raise ValueError("SiDRa learns from classes and needs --label; no other model takes it")
     return models
 
@@ -81,7 +84,8 @@ def read_samples(args: argparse.Namespace) -> tuple[pd.DataFrame, Any]:
     options = options_of(args)
     options.only("SiDRa", "ranking", "context", "context_features", "sheet")
     sheet = open_table(args.data, "the data", options)
-    labels = np.asarray(sheet.ids(label := sheet.find(args.label)))
+    label = sheet.find(args.label)
+    labels = np.asarray(sheet.ids(label))
     table = numeric_table(sheet, sheet.select(options.context_features) or None, options, label)
     say(
         f"Read {len(table):,} samples of {len(set(labels)):,} classes from {args.data}, with "
@@ -92,6 +96,7 @@ def read_samples(args: argparse.Namespace) -> tuple[pd.DataFrame, Any]:
 
 def load_model(path: Path) -> Any:
     """Load a model that predicts."""
-    if not hasattr(model := load(path), "top_k"):
+    model = load(path)
+    if not isinstance(model, Ranker | SiDRa):
         raise ValueError(f"{path} holds a {type(model).__name__}, which ranks nothing")
     return model

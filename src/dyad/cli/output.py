@@ -33,7 +33,8 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
 
 def check_output(args: argparse.Namespace, suffixes: tuple[str, ...] = ()) -> None:
     """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
-    if (path := args.output) is None:
+    path = args.output
+    if path is None:
         return
     if not path.absolute().parent.is_dir() or path.is_dir():
         raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
@@ -60,7 +61,7 @@ def write_table(table: pd.DataFrame, args: argparse.Namespace, default: str = "t
     elif form == "csv":
         for name in table.columns[[dtype.kind != "f" for dtype in table.dtypes]]:
             codes, names = pd.factorize(table[name], use_na_sentinel=False)
-            safe = pd.Index([as_spreadsheet_text(own) for own in names.tolist()], dtype=object)
+            safe = pd.Index([as_spreadsheet_text(cell) for cell in names.tolist()], dtype=object)
             table = table.assign(**{name: safe[codes]})
         text = table.to_csv(index=False, lineterminator="\n", float_format="%.10g")
     else:

@@ -1,18 +1,19 @@
 """``dyad rank``: the best items for each context."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
-from dyad import Rankings
+from dyad import Rankings, SiDRa
+from dyad._utils.messages import Message, Option
 from dyad.cli.models import load_model
 from dyad.cli.output import add_output_options, check_output, write_table
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, table_for
-from dyad.distribution import top_k_probabilities
+from dyad.models.base import PLRanker
 from dyad.models.retrieval import best_of_rows
 
 _MOST_FOR_MARGINALS = 2000
@@ -45,26 +46,29 @@ def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
 def read_sides(model: Any, args: argparse.Namespace) -> tuple[Any, Any]:
     """Return the X and the items of a prediction."""
     options = options_of(args)
-    similar = hasattr(model, "similarity")
+    similar = isinstance(model, SiDRa)
     if args.data is not None and not similar:
         return read_for(model, args.data, options, ranked=False), None
     if not similar and model._schema.n_dyad_features:
         raise ValueError("this model has dyad features, so it needs DATA with a row for each dyad")
-    X = table_for(model, "context", options.contexts or args.data, options)
+    X = table_for(model, "contexts", options.contexts or args.data, options)
     if X is None and (similar or model._schema.n_contexts):
-        raise ValueError("this model needs contexts= with a table of their features")
-    return X, table_for(model, "item", options.items, options)
+        raise ValueError(
+            Message("this model needs ", Option("contexts"), " with a table of their features")
+        )
+    return X, table_for(model, "items", options.items, options)
 
 
 def _run(args: argparse.Namespace) -> None:
     check_output(args, (".csv", ".json"))
     if args.top is not None and args.top < 1:
         raise ValueError(f"--top must be 1 or more, not {args.top}")
-    X, items = read_sides(model := load_model(args.model_file), args)
-    if hasattr(model, "similarity"):
+    model = load_model(args.model_file)
+    X, items = read_sides(model, args)
+    if isinstance(model, SiDRa):
         names = (X if items is None else items).index
-        k = min(args.top or 10, len(names) - (items is None))
-        best, values = model.top_k(X, k, items)
+        n_others = len(names) - 1 if items is None else len(names)
+        best, values = model.top_k(X, min(args.top or 10, n_others), items)
         columns = {"similarity": values}
     else:
         names = model._describe_items(X, items)[1]
@@ -79,25 +83,34 @@ def _run(args: argparse.Namespace) -> None:
             "context": rows + 1 if contexts is None else np.asarray(contexts)[rows],
             "rank": pd.DataFrame(-values).rank(axis=1, method="min").to_numpy(np.int64).ravel(),
             "item": best.ravel() + 1 if names is None else np.asarray(names)[best.ravel()],
-            **{name: own.ravel() for name, own in columns.items()},
+            **{name: column.ravel() for name, column in columns.items()},
         }
     )
-    if not hasattr(model, "similarity") and names is None and model._schema.uses_labels:
+    if not isinstance(model, SiDRa) and names is None and model._schema.uses_labels:
         table["item"] -= 1  # labels without names are the indices that Python knows them by
-    write_table(table[values.ravel() > -np.inf].iloc[:, int(X is None) :], args, default="csv")
+    if X is None:
+        table = table.drop(columns="context")
+    write_table(table[values.ravel() > -np.inf], args, default="csv")
 
 
 def _best(model: Any, X: Any, items: Any, top: int | None) -> tuple[Any, dict[str, Any]]:
     """Return the best items, with their utilities and their chances of a top place."""
+    blocks: Iterable[tuple[Any, Any]]
+    if isinstance(model, PLRanker):
+        blocks = ((part.utilities, part) for part in model._distributions(X, items))
+    else:
+        blocks = ((utilities, None) for utilities in model._blocks(X, items))
     found: list[dict[str, Any]] = []
-    for block in model._blocks(X, items):
-        best, values = best_of_rows(block, k := min(top or block.shape[1], block.shape[1]))
+    for utilities, distribution in blocks:
+        n_items = utilities.shape[1]
+        k = min(top or n_items, n_items)
+        best, values = best_of_rows(utilities, k)
         chances = {}
-        if hasattr(model, "predict_proba"):
-            chances["p_first"] = softmax(block, axis=1)
-            if top is not None and top > 1 and block.shape[1] <= _MOST_FOR_MARGINALS:
-                chances[f"p_top_{top}"] = top_k_probabilities(block, k)
-        chosen = {name: np.take_along_axis(own, best, axis=1) for name, own in chances.items()}
+        if distribution is not None:
+            chances["p_first"] = distribution._first_place()
+            if top is not None and top > 1 and n_items <= _MOST_FOR_MARGINALS:
+                chances[f"p_top_{top}"] = distribution.top_k_probabilities(k)
+        chosen = {name: np.take_along_axis(p, best, axis=1) for name, p in chances.items()}
         found.append({"best": best, "utility": values, **chosen})
     columns = {name: np.concatenate([part[name] for part in found]) for name in found[0]}
     return columns.pop("best"), columns

@@ -1,22 +1,17 @@
 """``dyad summary``: coefficients with standard errors, shares, or what a model is."""
 
 import argparse
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from dyad import inference, load
+from dyad import EnsemblePL, inference, load
+from dyad._utils.messages import Message, Option
 from dyad.cli.output import add_output_options, check_output, write_table
-from dyad.cli.reading import (
-    add_command,
-    add_reading_options,
-    options_of,
-    read_for,
-    say,
-    table_for,
-)
+from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, table_for
 from dyad.io.reader import read_source
 from dyad.io.table.options import Options
 
@@ -94,14 +89,16 @@ def _run(args: argparse.Namespace) -> None:
             "posterior deviations; fit with --alpha 0 for maximum likelihood"
         )
     if args.against is not None:
-        if not hasattr(smaller := load(args.against), "summary"):
+        smaller = load(args.against)
+        if not hasattr(smaller, "summary"):
             raise ValueError(f"--against: {args.against} holds no linear model")
         test = inference.likelihood_ratio_test(smaller, model, rankings=(None, rankings))
         lines.append(
             f"Against {args.against}: chi-squared {test.statistic:.3f} on {test.df} df, "
             f"p = {test.p_value:.3g}"
         )
-    (say if args.form or args.output else print)("\n".join(lines) + "\n")
+    # The facts stay out of a table that another program reads.
+    print("\n".join(lines) + "\n", file=sys.stderr if args.form or args.output else sys.stdout)
     write_table(table.reset_index(names="coefficient"), args)
 
 
@@ -121,7 +118,7 @@ def _clusters(args: argparse.Namespace, options: Options) -> Any:
         context_features=(),
         categorical=(),
     )
-    arrays = read_source(args.data, plain).data.arrays
+    arrays = read_source(args.data, plain).rankings._arrays
     if arrays.varying:
         raise ValueError(f"--cluster: column {args.cluster!r} varies within a ranking")
     return arrays.context
@@ -133,16 +130,18 @@ def _shares(
     schema, X, items = model._schema, rankings, None
     if rankings is None:
         if schema.n_dyad_features or (schema.n_contexts and options.contexts is None):
-            raise ValueError("shares need people to average over: pass DATA, or contexts=")
-        X = table_for(model, "context", options.contexts, options)
-        items = table_for(model, "item", options.items, options)
+            raise ValueError(
+                Message("shares need people to average over: pass DATA, or ", Option("contexts"))
+            )
+        X = table_for(model, "contexts", options.contexts, options)
+        items = table_for(model, "items", options.items, options)
     if args.what_if is None:
         return model.shares(X, items, **errors)
     if schema.n_dyad_features:
         return model.shares(
             read_for(model, args.what_if, options, ranked=False), baseline=X, **errors
         )
-    changed = table_for(model, "item", args.what_if, options.of_file())
+    changed = table_for(model, "items", args.what_if, options.of_file())
     return model.shares(
         X, changed, baseline=model.item_names_ if items is None else items, **errors
     )
@@ -154,8 +153,7 @@ def _described(model: Any) -> pd.DataFrame:
     for name, value in vars(model).items():
         if name.endswith("_") and isinstance(value, int | float):
             facts[name] = value
-    for weight, member in zip(
-        *(getattr(model, n, ()) for n in ("weights_", "estimators_")), strict=True
-    ):
-        facts[f"weight of {type(member).__name__}"] = round(float(weight), 4)
+    if isinstance(model, EnsemblePL):
+        for weight, member in zip(model.weights_, model.estimators_, strict=True):
+            facts[f"weight of {type(member).__name__}"] = round(float(weight), 4)
     return pd.DataFrame({"name": list(facts), "value": list(map(str, facts.values()))})

@@ -4,7 +4,7 @@ import io
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import as_text, show
+from dyad._utils.messages import Message, Option, as_text, show
 from dyad._utils.progress import Progress
 from dyad._utils.typing import PathLike
 from dyad.io.reader import describe, detect
@@ -25,10 +25,10 @@ from dyad.io.table.sheet import Sheet, frame_sheet
 from dyad.io.table.sources import PARQUET, WORKBOOKS, as_path, parquet_file
 from dyad.io.table.text import opened, to_utf8
 from dyad.persistence.atomic import new_folder
-from dyad.rankings import files as _files
-from dyad.rankings.data import Data
+from dyad.rankings import Rankings, files
 from dyad.rankings.encoding import Encodings, merged
-from dyad.rankings.tables import match_ids
+from dyad.rankings.ids import match_ids
+from dyad.rankings.tables import Table
 
 PIECE_ROWS = 2_000_000
 
@@ -63,43 +63,52 @@ def convert_source(
     if (options.format or detect(path)) != "table" or path.suffix.lower() in WORKBOOKS:
         raise ValueError(f"{path} is no CSV or Parquet table; use read, and then save_shards")
     if options.item_features and options.items is None:
-        raise ValueError("shards share one item table, so pass the item features as items=")
+        raise ValueError(
+            Message("shards share one item table, so pass the item features as ", Option("items"))
+        )
 
     with new_folder(folder) as scratch:
         drafts, encodings, names, shortest = [], [], pd.Index([]), np.inf
-        varying = blanks = False
+        varying = blanks = text_ids = False
         with Progress(f"reading {path.name}", "auto", unit="shards") as progress:
-            for sheet, own in _pieces(path, options, shard_rows):
-                reading = read_layout(sheet, own)
-                data = reading.data
+            for sheet, settled in _pieces(path, options, shard_rows):
+                reading = read_layout(sheet, settled)
+                data = reading.rankings
                 if verbose and not drafts:
                     print(describe(f"the start of {path}", reading), file=sys.stderr)
                 drafts.append(scratch / f"draft-{len(drafts)}")
-                _files.save(replace(data.with_used_contexts(), items=None), drafts[-1])
-                encodings.append((data.encodings, len(data), data.arrays.n_entries))
+                files.save(data._with_used_contexts()._replace(items=None), drafts[-1])
+                encodings.append((data._encodings, len(data), data._arrays.n_entries))
                 if data.item_names is not None:
                     names = _union(names, data.item_names)
-                shortest = min(shortest, data.arrays.lengths.min())
-                varying |= data.arrays.varying
+                shortest = min(shortest, data._arrays.lengths.min())
+                varying |= data._arrays.varying
                 blanks |= reading.has_blanks
+                ids = data._context_names
+                text_ids |= ids is not None and not pd.api.types.is_numeric_dtype(ids)
                 progress.step()
-        own = reading.options or own
-        listed = own.rank is not None or own.choices or own.ordering is not None
-        if listed and own.unranked is None and shortest < len(names) and data.items is None:
+        settled = reading.options or settled
+        listed = settled.rank is not None or settled.choices or settled.ordering is not None
+        if listed and settled.unranked is None and shortest < len(names) and data._items is None:
             raise ValueError(
-                f"{path}: some rankings lack some of the {len(names)} items; pass "
-                "unranked='below' if those lost, or unranked='unobserved' if they were not shown"
+                Message(
+                    f"{path}: some rankings lack some of the {len(names)} items; pass ",
+                    Option("unranked", "below"),
+                    " if those lost, or ",
+                    Option("unranked", "unobserved"),
+                    " if they were not shown",
+                )
             )
         common = Encodings(
             merged([(e.contexts, n) for e, n, _ in encodings], path),
-            data.encodings.items,
+            data._encodings.items,
             merged([(e.dyads, n) for e, _, n in encodings], path),
         )
         # As in a whole table, absent items lie below only if no row of any piece is blank.
-        tails = own.unranked == "below" and not blanks and not varying and common.dyads is None
-        parts = (_redone(draft, common, names, data, tails, varying) for draft in drafts)
-        files = _files.write_shards(parts, scratch)
-    return [Path(folder, name) for name in files]
+        tails = settled.unranked == "below" and not blanks and not varying and common.dyads is None
+        shared = _Shared(common, names, data._items, tails, varying, text_ids)
+        written = files.write_shards(map(shared.finish, drafts), scratch)
+    return [Path(folder, name) for name in written]
 
 
 def _union(names: pd.Index, more: pd.Index) -> pd.Index:
@@ -110,19 +119,31 @@ def _union(names: pd.Index, more: pd.Index) -> pd.Index:
     return names.union(more)
 
 
-def _redone(
-    draft: Path, common: Encodings, names: pd.Index, last: Data, tails: bool, varying: bool
-) -> Data:
-    data = _files.load(draft, mapped=False).recoded(common)
-    draft.unlink()
-    if varying:
-        data = data.with_lists(context=data.arrays.entry_contexts(), varying=True)
-    if data.item_names is None:
-        return data
-    places = match_ids(names, data.item_names).astype(np.int32)
-    data = data.with_lists(items=places[data.arrays.items], n_items=len(names))
-    data = data.with_lists(open_tail=tails)
-    return replace(data, items=last.items, item_names=names)
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    """What all shards must agree on, which is known only after the last piece."""
+
+    encodings: Encodings
+    item_names: pd.Index
+    items: Table | None
+    open_tail: bool
+    varying: bool
+    text_ids: bool  # some piece has text among its contexts' ids, so 7 must be "7" in all
+
+    def finish(self, draft: Path) -> Rankings:
+        """Return a draft's rankings in these terms, and delete it."""
+        data: Rankings = files.load(draft, mapped=False)._recoded(self.encodings)
+        draft.unlink()
+        if self.text_ids and data._context_names is not None:
+            data = data._replace(context_names=data._context_names.map(as_text))
+        if self.varying:
+            data = data._with_arrays(context=data._arrays.entry_contexts(), varying=True)
+        if data.item_names is None:
+            return data
+        names = self.item_names
+        items = match_ids(names, data.item_names).astype(np.int32)[data._arrays.items]
+        data = data._with_arrays(items=items, n_items=len(names), open_tail=self.open_tail)
+        return data._replace(items=self.items, item_names=names)
 
 
 def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, Options]]:
@@ -141,10 +162,8 @@ def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, 
             ids = _rankings_of(sheet, options)[0].codes
             # The last ranking may go on in the next piece, so it moves there.
             cut = len(ids) - int(np.argmax(np.append(ids[::-1] != ids[-1], True)))
-            sheet, following = (
-                sheet.part(slice(cut)),
-                sheet.part(slice(cut, None)).joined(following),
-            )
+            following = sheet.part(slice(cut, None)).joined(following)
+            sheet = sheet.part(slice(cut))
         if len(sheet) and options.ranking is not None:
             seen = _refuse_scattered(sheet, *_rankings_of(sheet, options), seen)
         if len(sheet):
@@ -154,9 +173,9 @@ def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, 
 
 def _rankings_of(sheet: Sheet, options: Options) -> tuple[pd.Categorical, str]:
     """Return each row's ranking, and the name of its column."""
-    own, several = replace(sheet), isinstance(options.ranking, tuple)
-    column = own.combined(options.ranking) if several else own.find(options.ranking)
-    return own.ids(column), column
+    copy, several = replace(sheet), isinstance(options.ranking, tuple)
+    column = copy.combined(options.ranking) if several else copy.find(options.ranking)
+    return copy.ids(column), column
 
 
 def _refuse_scattered(sheet: Sheet, ids: pd.Categorical, column: str, seen: Any) -> Any:
@@ -185,7 +204,8 @@ def _text(path: Path, options: Options, n_rows: int) -> Iterator[Sheet]:
     with opened(path) as file:
         encoding = options.encoding or json.detect_encoding(file.peek(4)[:4])
         lines: Any = file
-        if wide := encoding.lower().replace("-", "").startswith(("utf16", "utf32")):
+        wide = encoding.lower().replace("-", "").startswith(("utf16", "utf32"))
+        if wide:
             lines = map(str.encode, io.TextIOWrapper(file, encoding))
 
         def take(count: int) -> bytes:

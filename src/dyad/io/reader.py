@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import show_some, warn
+from dyad._utils.messages import Message, Option, show_some, warn
 from dyad.io.formats.aslib import read_aslib
 from dyad.io.formats.dyralib import read_dyralib
 from dyad.io.formats.kebi import TYPE_LINE, read_kebi
@@ -24,7 +24,6 @@ from dyad.io.table.text import opened, plain_name
 from dyad.persistence.archive import is_archive
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import effective_weights
-from dyad.rankings.data import Data
 from dyad.rankings.files import is_shard_folder
 
 Columns = str | Sequence[str] | None
@@ -36,7 +35,7 @@ def _read_table(source: Any, options: Options) -> Reading:
 
 def _read_saved(path: Path, options: Options) -> Reading:
     options.only("saved rankings")
-    return Reading(Rankings.load(path, mmap=True)._data, ["saved rankings"])
+    return Reading(Rankings.load(path, mmap=True), ["saved rankings"])
 
 
 FORMATS: dict[str, Callable[[Any, Options], Reading]] = {
@@ -146,7 +145,7 @@ def read(
     reading = read_source(path, Options(**options))
     if verbose:
         print(describe(path, reading), file=sys.stderr)
-    return Rankings._wrap(reading.data)
+    return reading.rankings
 
 
 def read_source(source: Any, options: Options) -> Reading:
@@ -158,18 +157,22 @@ def read_source(source: Any, options: Options) -> Reading:
     else:
         path = as_path(source, "path")
         reading = FORMATS[options.format or detect(path)](path, options)
-    _warn_about_items(reading.data, options)
+    _warn_about_items(reading.rankings, options)
     return reading
 
 
-def _warn_about_items(data: Data, options: Options) -> None:
-    if (names := data.item_names) is None:
+def _warn_about_items(data: Rankings, options: Options) -> None:
+    names = data.item_names
+    if names is None:
         return
-    joined = data.arrays.open_tail and options.items is not None
-    if joined and (absent := np.bincount(data.arrays.items, minlength=len(names)) == 0).any():
+    joined = data._arrays.open_tail and options.items is not None
+    if joined and (absent := np.bincount(data._arrays.items, minlength=len(names)) == 0).any():
         warn(
-            f"no ranking names {show_some(names[absent])}, so with unranked='below' they lose "
-            "every time; if they were not on offer, take them out of the item table",
+            Message(
+                f"no ranking names {show_some(names[absent])}, so with ",
+                Option("unranked", "below"),
+                " they lose every time; if they were not on offer, take them out of the item table",
+            ),
             UserWarning,
         )
     if names.inferred_type == "string" and (alike := names.str.lower().duplicated(False)).any():
@@ -208,12 +211,12 @@ def detect(path: Path) -> str:
 
 def describe(source: Any, reading: Reading) -> str:
     """Return how a source was read, for a person to check."""
-    data, name = reading.data, "the data frame" if isinstance(source, pd.DataFrame) else source
-    arrays, notes = data.arrays, list(reading.notes)
+    data, name = reading.rankings, "the data frame" if isinstance(source, pd.DataFrame) else source
+    arrays, notes = data._arrays, list(reading.notes)
     if data.item_names is not None:
         notes.append(f"items: {show_some(data.item_names, 8)}")
-    sides = {"context": data.contexts, "item": data.items, "dyad": data.dyad_table}
-    for (kind, table), encoding in zip(sides.items(), vars(data.encodings).values(), strict=True):
+    for side, table in data._tables().items():
+        kind, encoding = side.removesuffix("s"), data._encodings[side]
         if encoding is not None:
             columns = encoding.columns
             notes.append(f"{kind} features: {show_some([column.name for column in columns], 8)}")
@@ -226,5 +229,5 @@ def describe(source: Any, reading: Reading) -> str:
             notes.append(f"{table.values.shape[1]} {kind} features")
     if arrays.tied is not None and (n_idle := np.count_nonzero(effective_weights(arrays) == 0)):
         notes.append(f"{n_idle:,} rankings prefer no item to another, and add nothing")
-    items = "" if data.anonymous else f" of {arrays.n_items:,} items"
+    items = "" if data._anonymous else f" of {arrays.n_items:,} items"
     return "\n  ".join([f"Read {len(arrays):,} rankings{items} from {name}", *notes])

@@ -7,7 +7,7 @@ import numpy as np
 from dyad._utils.typing import Floats
 from dyad.likelihood import likelihood_for
 from dyad.rankings import Rankings
-from dyad.rankings.data import locator
+from dyad.rankings.ids import locator
 from dyadcore.parallel import count_threads
 
 
@@ -39,7 +39,7 @@ def pl_loss(
     if not isinstance(rankings, Rankings):
         raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")
     values = read_utilities(utilities, rankings)
-    return likelihood_for(ties).loss(rankings._data.arrays, values, count_threads(n_jobs))
+    return likelihood_for(ties).loss(rankings._checked()._arrays, values, count_threads(n_jobs))
 
 
 def read_utilities(utilities: Any, rankings: Rankings) -> Floats:
@@ -55,7 +55,8 @@ def read_utilities(utilities: Any, rankings: Rankings) -> Floats:
     values = np.require(
         values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "A"]
     )
-    if not (finite := np.isfinite(values)).all():
+    finite = np.isfinite(values)
+    if not finite.all():
         entry = int(np.argmin(finite))
         place = locator(rankings.offsets, rankings.names)(entry)
         raise ValueError(

@@ -21,7 +21,10 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {}
 
 
 def record(wire_name: str, /, **attributes: str) -> Callable[[_Class], _Class]:
-    """Register a data class; `attributes` says which one stands for a wire field of another name."""
+    """Register a class; `attributes` says which one stands for a wire field of another name.
+
+    An instance is built by the class method `_from_record`, or else by calling the class.
+    """
 
     def register(kind: _Class) -> _Class:
         _RECORDS[wire_name] = kind, attributes
@@ -39,7 +42,7 @@ record("Trees")(Trees)
 def record_node(value: Any) -> Node | None:
     """Return the node of a registered data class's instance, and None for anything else."""
     for name, (kind, attributes) in _RECORDS.items():
-        if type(value) is kind:
+        if isinstance(value, kind):
             listed = newest().records.get(name)
             keys = [field.name for field in fields(value)] if listed is None else listed.split()
             return Node(name, {key: getattr(value, attributes.get(key, key)) for key in keys})
@@ -55,7 +58,7 @@ def build_record(node: Node) -> Any:
         if not _conforms(value, hints[attribute]):
             raise ValueError(f"{node.name}.{key} has the wrong type")
         values[attribute] = value
-    return kind(**values)
+    return getattr(kind, "_from_record", kind)(**values)
 
 
 def _conforms(value: Any, hint: Any) -> bool:

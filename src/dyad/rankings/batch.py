@@ -6,10 +6,60 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from dyad._utils.typing import Floats, Ints
+from dyad.rankings.container import Rankings
 from dyadcore.arrays import RankingArrays
 from dyadcore.design import common_dtype
+
+
+@dataclass(frozen=True, eq=False)
+class ContextIds:
+    """The id of each ranking's context, kept as views of the rankings' arrays until it is needed.
+
+    Ranking i has the id ``names[rows[starts[i]]]``, and a step that is None is left out.
+    """
+
+    names: pd.Index | None
+    rows: Ints | None = None
+    starts: Ints | None = None
+
+    @classmethod
+    def of(cls, rankings: Rankings) -> ContextIds | None:
+        """Return the ids of shared contexts, or else the names of the rankings or of X's rows."""
+        arrays, names = rankings._arrays, rankings.names
+        if arrays.context is not None:
+            starts = arrays.offsets[:-1] if arrays.varying else None
+            return cls(rankings._context_names, arrays.context, starts)
+        # A data frame's default index names nothing: it starts again in every frame.
+        for index in names, None if rankings._contexts is None else rankings._contexts.index:
+            is_default = isinstance(index, pd.RangeIndex) and index.name is None
+            if index is not None and not is_default:
+                return cls(index)
+        return None
+
+    def take(self, rankings: Ints | slice) -> ContextIds:
+        """Return the ids of some rankings."""
+        if self.starts is not None:
+            return replace(self, starts=self.starts[rankings])
+        if self.rows is not None:
+            return replace(self, rows=self.rows[rankings])
+        assert self.names is not None
+        return replace(self, names=self.names[rankings])
+
+    def to_array(self) -> NDArray[Any]:
+        """Return one id for each ranking."""
+        rows = self.rows
+        if rows is None:
+            return np.asarray(self.names)
+        if self.starts is not None:
+            # An empty ranking has no first entry, and takes a neighbour's context.
+            if not len(rows):
+                return np.zeros(len(self.starts), np.int64)
+            rows = rows.take(self.starts, mode="clip")
+        return np.asarray(rows if self.names is None else self.names[rows])
 
 
 @dataclass(frozen=True)
@@ -22,6 +72,7 @@ class Batch:
     arrays: RankingArrays
     contexts: Floats
     items: Floats | Ints
+    ids: ContextIds | None = None
 
     @property
     def table(self) -> Any:
@@ -37,21 +88,28 @@ class Batch:
     def n_bytes(self) -> int:
         """About the memory that the arrays take."""
         tables = self.contexts, self.items, self.arrays.features, self.arrays.items
-        return sum(own.size * own.dtype.itemsize for own in tables if own is not None)
+        return sum(table.size * table.dtype.itemsize for table in tables if table is not None)
+
+    def context_ids(self) -> NDArray[Any] | None:
+        """Return the id of each ranking's context, which is the same in every shard.
+
+        It is None if every ranking has a context to itself that has no name. Where the context
+        varies within a ranking, it is that of the first entry.
+        """
+        return None if self.ids is None else self.ids.to_array()
 
     def take(self, rankings: Ints) -> Batch:
         """Return some rankings."""
-        own = self.arrays.context is None
-        return Batch(
-            self.arrays.take(rankings),
-            self.contexts[rankings] if own else self.contexts,
-            self.items,
-        )
+        return self._select(self.arrays.take(rankings), rankings)
 
     def between(self, start: int, stop: int) -> Batch:
         """Return consecutive rankings, as views."""
-        contexts = self.contexts[start:stop] if self.arrays.context is None else self.contexts
-        return Batch(self.arrays.between(start, stop), contexts, self.items)
+        return self._select(self.arrays.between(start, stop), slice(start, stop))
+
+    def _select(self, arrays: RankingArrays, rankings: Ints | slice) -> Batch:
+        contexts = self.contexts[rankings] if arrays.context is None else self.contexts
+        ids = None if self.ids is None else self.ids.take(rankings)
+        return Batch(arrays, contexts, self.items, ids)
 
     def narrowed(self, schema: Any) -> Batch:
         """Return the rankings without the kinds of features that a schema lacks."""
@@ -59,7 +117,7 @@ class Batch:
         if schema.n_contexts:
             return replace(self, arrays=arrays)
         arrays = replace(arrays, context=None, varying=False)
-        return Batch(arrays, np.empty((len(arrays), 0), self.contexts.dtype), self.items)
+        return Batch(arrays, np.empty((len(arrays), 0), self.contexts.dtype), self.items, self.ids)
 
     def context_rows(self, model: str) -> Floats:
         """Return one context for each ranking, for a model that cannot do without."""
@@ -76,7 +134,7 @@ class Batch:
             return self
         arrays = self.arrays.chunk()
         arrays = replace(arrays, items=self.items[arrays.items].astype(np.int32), n_items=n_labels)
-        return Batch(arrays, self.contexts, np.arange(n_labels))
+        return Batch(arrays, self.contexts, np.arange(n_labels), self.ids)
 
 
 def all_pairs(contexts: Floats, items: Any) -> Batch:

@@ -1,19 +1,32 @@
-"""The public face of a set of rankings."""
+"""`Rankings`: rankings together with their tables and names."""
 
 from __future__ import annotations
 
+from dataclasses import fields, replace
 from itertools import groupby, pairwise
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from dyad._utils.memory import dense
 from dyad._utils.typing import Floats, Ints, PathLike
-from dyad.rankings import files, frames, matrices, sequences
+from dyad.persistence.registry import record
+from dyad.rankings import files, sequences
 from dyad.rankings.algebra import entry_ranks
-from dyad.rankings.data import Data, checked_again
+from dyad.rankings.builder import Builder
+from dyad.rankings.checks import check_repeats
+from dyad.rankings.encoding import Encodings
+from dyad.rankings.frames import FrameColumns, listed
+from dyad.rankings.long import LongTable
+from dyad.rankings.matrices import read_matrix, read_multilabel
+from dyad.rankings.tables import Table, align_rows, read_weights
+from dyadcore.arrays import RankingArrays
+
+_ATTRIBUTES = {field.name: f"_{field.name}" for field in fields(Builder)}
+_ARGUMENTS = {"contexts": "X", "items": "items", "dyads": "dyad_features"}
 
 
 def _frozen(array: Any) -> Any:
@@ -24,6 +37,11 @@ def _frozen(array: Any) -> Any:
     return view
 
 
+def _named(index: Ints, names: pd.Index | None) -> Any:
+    return index if names is None else names[index]
+
+
+@record("Data", lists="_arrays", **_ATTRIBUTES)
 class Rankings:
     """An immutable set of rankings, with the features of their contexts and items.
 
@@ -46,8 +64,18 @@ class Rankings:
     C-ordered float tables are kept without a copy, so do not change them afterwards.
     """
 
-    __slots__ = ("_borrowed", "_held")
-    _held: Data
+    __slots__ = (*_ATTRIBUTES.values(), "_borrowed")
+    _arrays: RankingArrays
+    _contexts: Table | None  # without `_arrays.context`, it has one row for each ranking
+    _items: Table | None
+    _names: pd.Index | None
+    _item_names: pd.Index | None
+    _context_names: pd.Index | None
+    _feature_names: pd.Index | None
+    _lower_is_better: bool
+    _calibrated: bool  # the last item parts the relevant labels from the rest
+    _anonymous: bool  # items are only positions within their ranking
+    _encodings: Encodings
     _borrowed: bool  # the indices may be arrays of the caller's
 
     def __init__(self) -> None:
@@ -55,19 +83,17 @@ class Rankings:
         raise TypeError("build Rankings with a constructor such as from_ranks or from_orderings")
 
     @classmethod
-    def _wrap(cls, data: Data, borrowed: bool = False) -> Rankings:
+    def _of(cls, builder: Builder) -> Self:
+        """Return what a builder has made."""
         rankings = object.__new__(cls)
-        rankings._held, rankings._borrowed = data, borrowed
+        for name, attribute in _ATTRIBUTES.items():
+            setattr(rankings, attribute, getattr(builder, name))
+        rankings._borrowed = False
         return rankings
 
-    @property
-    def _data(self) -> Data:
-        """The data, with indices that kernels can trust."""
-        return checked_again(self._held) if self._borrowed else self._held
-
-    def _checked(self) -> Data:
-        """Return the rankings, with indices that kernels can trust."""
-        return self._data
+    @classmethod
+    def _from_record(cls, **attributes: Any) -> Self:
+        return cls._of(Builder(**{key.removeprefix("_"): attributes[key] for key in attributes}))
 
     @classmethod
     def from_ranks(
@@ -86,18 +112,8 @@ class Rankings:
         Lower is better and equal is tied; only the order matters. NaN is a blank, and blanks
         are refused until `unranked` says what they mean. `dyad_features` has shape (n, K, d).
         """
-        return cls._wrap(
-            matrices.from_matrix(
-                R,
-                "R",
-                unranked=unranked,
-                contexts=contexts,
-                items=items,
-                weights=weights,
-                dyad_features=dyad_features,
-                item_names=item_names,
-            )
-        )
+        matrix = read_matrix(R, "R", unranked, items, item_names, are_scores=False)
+        return cls._of(matrix.build(contexts, weights, dyad_features))
 
     @classmethod
     def from_scores(
@@ -117,19 +133,8 @@ class Rankings:
         The scores are kept for `dyad.metrics.regret` and `dyad.metrics.ndcg`. NaN is a blank.
         `dyad_features` has shape (n, K, d).
         """
-        return cls._wrap(
-            matrices.from_matrix(
-                S,
-                "S",
-                unranked=unranked,
-                lower_is_better=bool(lower_is_better),
-                contexts=contexts,
-                items=items,
-                weights=weights,
-                dyad_features=dyad_features,
-                item_names=item_names,
-            )
-        )
+        matrix = read_matrix(S, "S", unranked, items, item_names, are_scores=True)
+        return cls._of(matrix.build(contexts, weights, dyad_features, bool(lower_is_better)))
 
     @classmethod
     def from_multilabel(
@@ -147,9 +152,8 @@ class Rankings:
         With `calibrated`, an extra last item stands between the two groups (section 8.3).
         NaN marks a label whose relevance is unknown.
         """
-        return cls._wrap(
-            matrices.from_multilabel(Y, bool(calibrated), contexts, items, weights, item_names)
-        )
+        matrix = read_multilabel(Y, bool(calibrated), items, item_names)
+        return cls._of(matrix.build(contexts, weights))
 
     @classmethod
     def from_orderings(
@@ -171,19 +175,8 @@ class Rankings:
         dict or Series name the rankings. With `context_ids`, one for each ranking, rankings
         share the rows of `contexts`. `dyad_features` has one row for each listed item.
         """
-        return cls._wrap(
-            sequences.from_orderings(
-                lists,
-                n_items,
-                unranked,
-                contexts=contexts,
-                context_ids=context_ids,
-                items=items,
-                item_names=item_names,
-                weights=weights,
-                dyad_features=dyad_features,
-            )
-        )
+        builder = sequences.read_orderings(lists, unranked, (items, item_names, n_items))
+        return cls._of(sequences.finish(builder, contexts, context_ids, weights, dyad_features))
 
     @classmethod
     def from_pairs(
@@ -203,19 +196,8 @@ class Rankings:
 
         `context_ids` is as in `from_orderings`. `dyad_features` has shape (n, 2, d), winner first.
         """
-        return cls._wrap(
-            sequences.from_pairs(
-                winners,
-                losers,
-                n_items=n_items,
-                contexts=contexts,
-                context_ids=context_ids,
-                items=items,
-                item_names=item_names,
-                weights=weights,
-                dyad_features=dyad_features,
-            )
-        )
+        builder = sequences.read_pairs(winners, losers, (items, item_names, n_items))
+        return cls._of(sequences.finish(builder, contexts, context_ids, weights, dyad_features))
 
     @classmethod
     def from_dyads(
@@ -234,17 +216,8 @@ class Rankings:
         Both members are indices or names, into `contexts` and `items`. A set of pairs is a tie
         group. This is eq. 4 of the paper.
         """
-        return cls._wrap(
-            sequences.from_dyads(
-                lists,
-                n_items=n_items,
-                contexts=contexts,
-                items=items,
-                item_names=item_names,
-                weights=weights,
-                dyad_features=dyad_features,
-            )
-        )
+        builder = sequences.read_dyads(lists, contexts, (items, item_names, n_items))
+        return cls._of(sequences.finish(builder, None, None, weights, dyad_features))
 
     @classmethod
     def from_csr(
@@ -269,22 +242,12 @@ class Rankings:
         int32 or int64 indices are not copied, and must not be changed afterwards. Each later call
         checks their range again.
         """
-        return cls._wrap(
-            sequences.from_csr(
-                offsets,
-                item_index,
-                context_index,
-                n_items=n_items,
-                unranked=unranked,
-                ranks=ranks,
-                contexts=contexts,
-                items=items,
-                item_names=item_names,
-                weights=weights,
-                dyad_features=dyad_features,
-            ),
-            borrowed=True,
-        )
+        given = items, item_names, n_items
+        builder = sequences.read_csr(offsets, item_index, ranks, unranked, given)
+        if context_index is not None:
+            sequences.index_contexts(builder, context_index, contexts)
+        sequences.finish(builder, contexts, None, weights, dyad_features)
+        return cls._of(builder)._replace(borrowed=True)
 
     @classmethod
     def from_frame(
@@ -329,25 +292,33 @@ class Rankings:
         contexts, items, weights : data frames, and a Series
             Further features and weights, joined by their index.
         """
-        return cls._wrap(
-            frames.from_frame(
-                df,
-                ranking=ranking,
-                item=item,
-                rank=rank,
-                score=score,
-                lower_is_better=lower_is_better,
-                unranked=unranked,
-                context=context,
-                context_features=context_features,
-                item_features=item_features,
-                dyad_features=dyad_features,
-                weight=weight,
-                contexts=contexts,
-                items=items,
-                weights=weights,
-            )
-        )
+        if not isinstance(df, pd.DataFrame):
+            raise TypeError(f"from_frame needs a pandas DataFrame, not {type(df).__name__}")
+        if (rank is None) == (score is None):
+            raise ValueError("pass exactly one of rank= (1 is best) and score=")
+        if weight is not None and weights is not None:
+            raise ValueError("pass weight= (a column) or weights= (one for each ranking), not both")
+        if weights is not None and not isinstance(weights, pd.Series):
+            raise ValueError("weights must be a Series whose index holds the rankings' ids")
+        by_context, by_item, by_dyad = map(listed, (context_features, item_features, dyad_features))
+        if item is None and (by_item or items is not None):
+            raise ValueError("item features need item=, the column that names the item")
+        frame = FrameColumns(df)
+        frame.require(ranking, item, rank, score, context, weight, *by_context, *by_item, *by_dyad)
+
+        values, below = frame.values(rank, score, unranked)
+        ids, item_ids, context_ids = frame.ids(ranking), None, None
+        if item is not None:
+            item_ids = frame.with_features(frame.ids(item), by_item, items, "item")
+        if context is None:
+            ids = frame.with_features(ids, by_context, contexts, "context")
+        else:
+            context_ids = frame.with_features(frame.ids(context), by_context, contexts, "context")
+        if weight is not None:
+            weights = frame.per_id([weight], ids, "a ranking has one weight").values[:, 0]
+        table = LongTable(ids, item_ids, context_ids, values, rank is None, lower_is_better, below)
+        dyads = frame.features(by_dyad, table.kept).take if by_dyad else None
+        return cls._of(table.build(dyads).attach(weights=weights))
 
     @classmethod
     def load(cls, path: PathLike, *, mmap: bool = False) -> Rankings:
@@ -355,21 +326,23 @@ class Rankings:
 
         With `mmap`, the arrays stay in the file, and models train from it in bounded memory.
         """
-        return cls._wrap(files.load(path, mapped=bool(mmap)))
+        loaded = files.load(path, mapped=bool(mmap))
+        return cls._from_record(**{name: getattr(loaded, name) for name in _ATTRIBUTES.values()})
 
     def save(self, path: PathLike) -> None:
         """Write the rankings with their tables and names to one file, atomically."""
-        files.save(self._data, path)
+        files.save(self._checked(), path)
 
     def save_shards(self, folder: PathLike, n_shards: int) -> list[Path]:
         """Write a new folder of even shards that share one item table, and return their paths."""
         if not isinstance(n_shards, Integral) or not 1 <= n_shards <= len(self):
             raise ValueError(f"n_shards must be from 1 to {len(self)}, not {n_shards!r}")
         cuts = pairwise(len(self) * k // n_shards for k in range(n_shards + 1))
-        return files.save_shards((self._data.take(slice(*cut)) for cut in cuts), folder)
+        checked = self._checked()
+        return files.save_shards((checked._take(slice(*cut)) for cut in cuts), folder)
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._arrays)
 
     def __getitem__(self, key: Any) -> Rankings:
         if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
@@ -378,20 +351,18 @@ class Rankings:
         if isinstance(key, slice):
             start, stop, step = key.indices(n)
             if step == 1:
-                return self._wrap(self._held.take(slice(start, max(start, stop))), self._borrowed)
+                return self._take(slice(start, max(start, stop)))
             key = np.arange(start, stop, step)
         index = np.atleast_1d(key)
         if index.dtype == bool and index.shape == (n,):
             index = np.flatnonzero(index)
-        if (
-            isinstance(key, tuple)
-            or index.ndim > 1
-            or (index.size and index.dtype.kind not in "iu")
-        ):
+        are_positions = index.ndim == 1 and (not index.size or index.dtype.kind in "iu")
+        if isinstance(key, tuple) or not are_positions:
             raise IndexError(f"select rankings by positions, a slice or a mask of length {n}")
-        if (outside := (index < -n) | (index >= n)).any():
+        outside = (index < -n) | (index >= n)
+        if outside.any():
             raise IndexError(f"there is no ranking {index[outside][0]} among {n}")
-        return self._wrap(self._held.take(index.astype(np.int64) % max(n, 1)), self._borrowed)
+        return self._take(index.astype(np.int64) % max(n, 1))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         raise TypeError(
@@ -401,9 +372,10 @@ class Rankings:
 
     def __repr__(self) -> str:
         parts = [f"{len(self)} rankings of {self.n_items} items", f"{self.n_entries} entries"]
-        tables = {"context": self.contexts, "item": self.items, "dyad": self.dyad_features}
-        parts += [f"{t.shape[1]} {side} features" for side, t in tables.items() if t is not None]
-        arrays = self._held.arrays
+        for side, table in self._tables().items():
+            if table is not None:
+                parts.append(f"{table.values.shape[1]} {side.removesuffix('s')} features")
+        arrays = self._arrays
         flags = {
             "ties": arrays.tied is not None,
             "top-k": arrays.open_tail,
@@ -420,17 +392,17 @@ class Rankings:
     @property
     def n_items(self) -> int:
         """The number of items, ranked or not."""
-        return self._held.arrays.n_items
+        return self._arrays.n_items
 
     @property
     def n_entries(self) -> int:
         """The number of entries. A top-k list's unranked items count, in index order."""
-        return self._held.arrays.n_entries
+        return self._arrays.n_entries
 
     @property
     def offsets(self) -> Ints:
         """(n + 1,): ranking i holds the entries ``offsets[i]:offsets[i + 1]``."""
-        arrays = self._held.arrays
+        arrays = self._arrays
         return _frozen(
             np.arange(len(self) + 1) * self.n_items if arrays.open_tail else arrays.offsets
         )
@@ -438,49 +410,49 @@ class Rankings:
     @property
     def item_index(self) -> Ints:
         """(entries,): each entry's item."""
-        arrays = self._data.arrays
+        arrays = self._checked()._arrays
         return _frozen(arrays.chunk().items if arrays.open_tail else arrays.items)
 
     @property
     def context_index(self) -> Ints:
         """(entries,): each entry's row in `contexts`."""
-        arrays = self._held.arrays
+        arrays = self._arrays
         rows = np.arange(len(self)) if arrays.context is None else arrays.context
         return _frozen(rows if arrays.varying else np.repeat(rows, np.diff(self.offsets)))
 
     @property
     def contexts(self) -> Floats | None:
         """(rows, r) context features, or None."""
-        return None if self._held.contexts is None else _frozen(self._held.contexts.values)
+        return self._public_table("contexts")
 
     @property
     def items(self) -> Floats | None:
         """(K, c) item features, or None."""
-        return None if self._held.items is None else _frozen(self._held.items.values)
+        return self._public_table("items")
 
     @property
     def dyad_features(self) -> Floats | None:
         """(entries, d) dyad features, or None."""
-        return _frozen(self._held.arrays.features)
+        return _frozen(self._arrays.features)
 
     @property
     def weights(self) -> Floats | None:
         """(n,) weights, or None if all are 1."""
-        return _frozen(self._held.arrays.weights)
+        return _frozen(self._arrays.weights)
 
     @property
     def names(self) -> pd.Index | None:
         """The rankings' ids, or None."""
-        return self._held.names
+        return self._names
 
     @property
     def item_names(self) -> pd.Index | None:
         """The items' ids, or None."""
-        return self._held.item_names
+        return self._item_names
 
     def to_ranks(self) -> Floats:
         """Return the (n, K) rank matrix: 1 is best, ties share the best rank, NaN is unobserved."""
-        arrays = self._data.arrays.chunk()
+        arrays = self._checked()._arrays.chunk()
         if arrays.varying:
             raise ValueError("rankings whose context varies have no rank matrix; use to_frame()")
         ranks = np.full((len(self), self.n_items), np.nan)
@@ -489,10 +461,8 @@ class Rankings:
 
     def to_orderings(self) -> list[list[Any]]:
         """Return each ranking's items, best first, with ties as tuples; open tails are left out."""
-        arrays = self._data.arrays.stored()
-        items = (
-            arrays.items if self.item_names is None else self.item_names[arrays.items]
-        ).tolist()
+        arrays = self._checked()._arrays.stored()
+        items = _named(arrays.items, self.item_names).tolist()
         ranks, offsets = entry_ranks(arrays).tolist(), arrays.offsets.tolist()
         orderings = []
         for i in range(len(self)):
@@ -503,17 +473,110 @@ class Rankings:
 
     def to_frame(self) -> pd.DataFrame:
         """Return one row for each entry: ranking, item, rank and, if known, context and score."""
-        data, arrays = self._data, self._data.arrays.chunk()
-
-        def named(index: Ints, names: pd.Index | None) -> Any:
-            return index if names is None else names[index]
-
-        columns = {"ranking": named(arrays.spread(np.arange(len(self))), data.names)}
+        arrays = self._checked()._arrays.chunk()
+        columns = {"ranking": _named(arrays.spread(np.arange(len(self))), self.names)}
         if arrays.context is not None:
-            columns["context"] = named(self.context_index, data.context_names)
-        columns |= {"item": named(arrays.items, data.item_names), "rank": entry_ranks(arrays)}
+            columns["context"] = _named(self.context_index, self._context_names)
+        columns |= {"item": _named(arrays.items, self.item_names), "rank": entry_ranks(arrays)}
         if arrays.scores is not None:
             columns["score"] = arrays.scores
         if arrays.weights is not None:
             columns["weight"] = arrays.spread(arrays.weights)
         return pd.DataFrame(columns)
+
+    def _replace(self, **changes: Any) -> Self:
+        """Return a copy with other private attributes, which are named without the underscore."""
+        copy = object.__new__(type(self))
+        for attribute in Rankings.__slots__:
+            setattr(copy, attribute, getattr(self, attribute))
+        for name, value in changes.items():
+            setattr(copy, f"_{name}", value)
+        return copy
+
+    def _with_arrays(self, **changes: Any) -> Self:
+        """Return a copy with some of the arrays replaced."""
+        return self._replace(arrays=replace(self._arrays, **changes))
+
+    def _checked(self) -> Self:
+        """Return the rankings, with indices that kernels can trust."""
+        if not self._borrowed:
+            return self
+        if not self._arrays.is_sound(None if self._contexts is None else len(self._contexts)):
+            raise ValueError("the arrays given to from_csr have been changed since; pass copies")
+        if self._arrays.open_tail:
+            check_repeats(self._arrays, self.names, self.item_names)
+        return self._replace(borrowed=False)
+
+    def _tables(self) -> dict[str, Table | None]:
+        """Return the features of each side: contexts, items and dyads."""
+        features = self._arrays.features
+        dyads = None if features is None else Table(features, self._feature_names)
+        return {"contexts": self._contexts, "items": self._items, "dyads": dyads}
+
+    def _public_table(self, side: str) -> Any:
+        """Return a side's features. They are sparse only if the user passed them so."""
+        table = self._tables()[side]
+        if table is None:
+            return None
+        return _frozen(table.values if self._encodings[side] is None else dense(table.values, side))
+
+    def _recoded(self, wanted: Encodings) -> Self:
+        """Return the rankings with their features encoded as others were."""
+        rankings = self
+        for side, table in self._tables().items():
+            encoding = wanted[side]
+            if encoding is None or table is None:
+                continue
+            current = self._encodings[side]
+            table = encoding.read(table, current, _ARGUMENTS[side], keep_dense=side == "dyads")
+            changes: dict[str, Any] = {side: table}
+            if side == "dyads":
+                arrays = replace(self._arrays, features=table.values)
+                changes = {"arrays": arrays, "feature_names": table.columns}
+            encodings = replace(rankings._encodings, **{side: encoding})
+            rankings = rankings._replace(encodings=encodings, **changes)
+        return rankings
+
+    def _take(self, rankings: Ints | slice) -> Self:
+        """Return some rankings; a slice must have plain bounds and gives views."""
+        if isinstance(rankings, slice):
+            arrays = self._arrays.between(rankings.start, rankings.stop)
+        else:
+            arrays = self._arrays.take(rankings)
+        contexts = self._contexts
+        if contexts is not None and arrays.context is None:
+            contexts = contexts.take(rankings)
+        names = None if self.names is None else self.names[rankings]
+        return self._replace(arrays=arrays, contexts=contexts, names=names)
+
+    def _with_used_contexts(self) -> Self:
+        """Drop the shared contexts that no ranking has. Unnamed ones get their rows as ids."""
+        if self._arrays.context is None:
+            return self
+        used, context = np.unique(self._arrays.context, return_inverse=True)
+        names = self._context_names
+        return self._with_arrays(context=context.astype(np.int32))._replace(
+            contexts=None if self._contexts is None else self._contexts.take(used),
+            context_names=pd.Index(used) if names is None else names[used],
+        )
+
+    def _context_rows(self) -> Table | None:
+        """Return one row of context features for each ranking."""
+        if self._arrays.varying:
+            raise ValueError(
+                "these rankings have no single context each, since it varies within a ranking; "
+                "use utilities(rankings) for one utility per entry"
+            )
+        if self._contexts is None or self._arrays.context is None:
+            return self._contexts
+        return self._contexts.take(self._arrays.context)
+
+    def _reweighted(self, sample_weight: Any) -> Self:
+        """Return the rankings with their weights multiplied by `sample_weight`."""
+        if isinstance(sample_weight, pd.Series):
+            sample_weight = align_rows(sample_weight, self.names, "sample_weight")
+        extra = read_weights(sample_weight, len(self), None, "sample_weight")
+        if extra is None:
+            return self
+        weights = self._arrays.weights
+        return self._with_arrays(weights=extra if weights is None else weights * extra)

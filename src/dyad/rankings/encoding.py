@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from dyad._utils.memory import require_memory
-from dyad._utils.messages import IdentifiabilityWarning, as_text, show, show_some, warn
-from dyad._utils.typing import Floats
+from dyad._utils.memory import dense, require_memory
+from dyad._utils.messages import (
+    IdentifiabilityWarning,
+    Message,
+    Option,
+    as_text,
+    show,
+    show_some,
+    warn,
+)
+from dyad._utils.typing import Flags
 from dyad.persistence.registry import record
-from dyad.rankings.tables import Table, read_features, read_numbers, read_table
+from dyad.rankings.ids import explicit_names
+from dyad.rankings.tables import Table, read_features, read_numbers
 
 MISSING = "(missing)"
+SIDES = ("contexts", "items", "dyads")
+# A table is stored sparse if it has more cells than this, and at most this share of them is filled.
+_MOST_DENSE_CELLS, _SPARSE_SHARE = 1 << 22, 0.1
+_FEWER = "use fewer categories"
 
 
 @record("Column")
@@ -45,49 +60,67 @@ class Column:
     @property
     def names(self) -> list[str]:
         """The names of the numeric columns that it becomes."""
-        own = [self.name] if self.levels is None else [f"{self.name}={v}" for v in self.levels]
-        return own + [f"{self.name}={MISSING}"] * self.flagged
+        names = [self.name] if self.levels is None else [f"{self.name}={v}" for v in self.levels]
+        return [*names, f"{self.name}={MISSING}"] if self.flagged else names
 
-    def encode(self, values: pd.Series, what: str) -> Floats:
-        """Return the numeric columns. A level that is new counts as the mean of the known ones."""
+    def encode(self, values: pd.Series, what: str) -> Iterator[Any]:
+        """Yield the numeric columns in blocks; those of a category's levels are sparse."""
         missing = values.isna().to_numpy()
         if self.fill is None and missing.any():
             raise ValueError(
-                f"{what}: row {show(values.index[missing][0])}, column {self.name!r} is missing; "
-                "fill it in, or train on data that were read with missing='impute'"
+                Message(
+                    f"{what}: row {show(values.index[missing][0])}, column {self.name!r} is "
+                    "missing; fill it in, or train on data that were read with ",
+                    Option("missing", "impute"),
+                )
             )
         if self.levels is None:
-            block = read_numbers(values.to_frame(), what).values
-            block = np.where(missing[:, None], self.fill or 0.0, block)
+            numbers = read_numbers(values.to_frame(), what).values
+            yield np.where(missing[:, None], self.fill or 0.0, numbers)
         else:
-            codes, found = pd.factorize(values)
-            places = pd.Index(self.levels).get_indexer([as_text(level) for level in found])
-            if (new := places < 0).any():
-                warn(
-                    f"{what}: column {self.name!r} has levels that are new, and count as the mean "
-                    f"of the known ones: {show_some(np.asarray(found)[new])}",
-                    IdentifiabilityWarning,
-                )
-            places = np.append(places, -1)[codes]
-            block = (places[:, None] == np.arange(len(self.levels))).astype(np.float64)
-            block[(places < 0) & ~(missing & self.flagged)] = 1 / max(1, len(self.levels))
-        return np.column_stack([block, missing]) if self.flagged else block
+            yield self._one_hot(self.levels, values, missing, what)
+        if self.flagged:
+            yield missing[:, None]
 
-    def decode(self, block: Floats) -> Any:
-        """Return the values that `encode` was given."""
-        missing = block[:, -1] > 0 if self.flagged else np.zeros(len(block), bool)
+    def _one_hot(self, levels: tuple[str, ...], values: Any, missing: Flags, what: str) -> Any:
+        """Return an indicator of each level. A new level counts as the mean of the known ones."""
+        codes, found = pd.factorize(values)
+        places = pd.Index(levels).get_indexer([as_text(level) for level in found])
+        if (places < 0).any():
+            warn(
+                f"{what}: column {self.name!r} has levels that are new, and count as the mean "
+                f"of the known ones: {show_some(np.asarray(found)[places < 0])}",
+                IdentifiabilityWarning,
+            )
+        places, n_levels = np.append(places, -1)[codes], len(levels)
+        known = np.flatnonzero(places >= 0)
+        unknown = np.flatnonzero((places < 0) & ~(missing & self.flagged))
+        require_memory(40.0 * len(unknown) * n_levels, f"encoding {what}", _FEWER)
+        rows = np.concatenate([known, np.repeat(unknown, n_levels)], dtype=np.int32)
+        every_level = np.tile(np.arange(n_levels), len(unknown))
+        columns = np.concatenate([places[known], every_level], dtype=np.int32)
+        shares = np.repeat([1.0, 1 / max(1, n_levels)], [len(known), len(every_level)])
+        return sparse.coo_array((shares, (rows, columns)), shape=(len(values), n_levels))
+
+    def decode(self, block: Any) -> Any:
+        """Return the values that `encode` was given, from a dense or CSR table of its columns."""
+        missing = dense(block[:, -1:])[:, 0] > 0 if self.flagged else False
         if self.levels is None:
-            return np.where(missing, np.nan, block[:, 0])
-        return pd.Categorical.from_codes(np.where(missing, -1, block.argmax(axis=1)), self.levels)
+            return np.where(missing, np.nan, dense(block[:, :1])[:, 0])
+        if sparse.issparse(block):  # a row's first stored cell is its largest
+            codes = np.append(block.indices, 0)[block.indptr[:-1]]
+        else:
+            codes = block.argmax(axis=1)
+        return pd.Categorical.from_codes(np.where(missing, -1, codes), self.levels)
 
 
-@record("Encoding")
+@record("Encoding", sparse="absent_is_zero")
 @dataclass(frozen=True)
 class Encoding:
-    """How a table became numbers. With `sparse`, a column that it lacks is all zeros."""
+    """How a table became numbers. With `absent_is_zero`, a column that it lacks is all zeros."""
 
     columns: tuple[Column, ...]
-    sparse: bool = False
+    absent_is_zero: bool = False
 
     @classmethod
     def of(cls, frame: pd.DataFrame, *, impute: bool) -> Encoding:
@@ -103,49 +136,72 @@ class Encoding:
         """Return the numeric columns of each category's first level."""
         return [column.names[0] for column in self.columns if column.levels]
 
-    def encode(self, frame: pd.DataFrame, what: str) -> Table:
-        """Return a table of the frame's columns, which are matched by name."""
-        if lacking := [column.name for column in self.columns if column.name not in frame]:
+    def encode(self, frame: pd.DataFrame, what: str, *, keep_dense: bool = False) -> Table:
+        """Return a table of the frame's columns, which are matched by name.
+
+        A large table that is mostly indicators of levels is CSR, unless it must `keep_dense`.
+        """
+        lacking = [column.name for column in self.columns if column.name not in frame]
+        if lacking:
             raise ValueError(f"{what} lacks columns that the model needs: {show_some(lacking)}")
         names = self.names
-        require_memory(16.0 * len(frame) * len(names), f"encoding {what}", "use fewer categories")
-        values = np.hstack([column.encode(frame[column.name], what) for column in self.columns])
-        return read_table(pd.DataFrame(values, frame.index, names, copy=False), what)
+        blocks = (block for c in self.columns for block in c.encode(frame[c.name], what))
+        is_large = len(frame) * len(names) > _MOST_DENSE_CELLS
+        if is_large and len(self.columns) <= _SPARSE_SHARE * len(names) and not keep_dense:
+            values = sparse.hstack(list(map(sparse.csr_array, blocks)), "csr", np.float64)
+        else:
+            require_memory(8.0 * len(frame) * len(names), f"encoding {what}", _FEWER)
+            single = all(c.levels is None and frame[c.name].dtype == "f4" for c in self.columns)
+            values = np.zeros((len(frame), len(names)), np.float32 if single else np.float64)
+            start = 0
+            for block in blocks:
+                if sparse.issparse(block):
+                    values[block.row, start + block.col] = block.data
+                else:
+                    values[:, start : start + 1] = block
+                start += block.shape[1]
+        return read_features(Table(values, names, explicit_names(frame.index), True), what)
 
     def decode(self, table: Table) -> pd.DataFrame:
         """Return the frame that `encode` was given."""
-        cuts = np.cumsum([len(column.names) for column in self.columns])[:-1]
-        blocks = zip(self.columns, np.split(table.values, cuts, axis=1), strict=True)
-        return pd.DataFrame({own.name: own.decode(block) for own, block in blocks}, table.index)
+        cuts = np.cumsum([0, *(len(column.names) for column in self.columns)])
+        spans = zip(self.columns, cuts, cuts[1:], strict=False)
+        columns = {c.name: c.decode(table.values[:, start:stop]) for c, start, stop in spans}
+        return pd.DataFrame(columns, table.index)
 
-    def read(self, given: Any, own: Encoding | None, what: str) -> Table:
-        """Return a table in this encoding, from a data frame or from a table in its `own`."""
-        if own is not None and own != self:
-            given = own.decode(given)
-            if own.sparse:
-                given = given.reindex(columns=[c.name for c in self.columns], fill_value=0.0)
-            return self.encode(given, what)
-        if own is not None:
+    def read(
+        self, given: Any, current: Encoding | None, what: str, *, keep_dense: bool = False
+    ) -> Table:
+        """Return a table in this encoding, from a data frame or from a table in a `current` one."""
+        if current == self:
             return given
+        if current is not None:
+            given = current.decode(given)
+            if current.absent_is_zero:
+                given = given.reindex(columns=[c.name for c in self.columns], fill_value=0.0)
+            return self.encode(given, what, keep_dense=keep_dense)
         columns = getattr(given, "columns", None)
         if columns is not None and all(column.name in columns for column in self.columns):
             if isinstance(given, Table):
-                given = pd.DataFrame(given.values, given.index, columns)
+                given = pd.DataFrame(dense(given.values, what), given.index, columns)
             if isinstance(given, pd.DataFrame) and (
                 set(columns) != set(self.names) or given.isna().any(axis=None)
             ):
-                return self.encode(given, what)
+                return self.encode(given, what, keep_dense=keep_dense)
         return read_features(given, what)
 
 
 @record("Encodings")
 @dataclass(frozen=True)
 class Encodings:
-    """The encoding of each kind of features, where it has one."""
+    """The encoding of each side's features, where it has one. One of `SIDES` selects it."""
 
     contexts: Encoding | None = None
     items: Encoding | None = None
     dyads: Encoding | None = None
+
+    def __getitem__(self, side: str) -> Encoding | None:
+        return getattr(self, side)
 
 
 NO_ENCODINGS = Encodings()
@@ -158,25 +214,27 @@ def read_encoded(given: Any, wanted: Encoding | None, what: str) -> Table:
 
 def merged(parts: list[tuple[Encoding | None, int]], what: Any) -> Encoding | None:
     """Return the encoding of a table, given those of its pieces and their numbers of rows."""
-    known = [own for own, _ in parts if own is not None]
+    known = [encoding for encoding, _ in parts if encoding is not None]
     if not known:
         return None
     columns = []
-    for versions in zip(*(own.columns for own in known), strict=True):
-        first, levelled = versions[0], [own.levels for own in versions if own.levels is not None]
+    for versions in zip(*(encoding.columns for encoding in known), strict=True):
+        first, levelled = versions[0], [c.levels for c in versions if c.levels is not None]
         # A piece in which a category is always blank has read it as a number.
-        if levelled and any(own.levels is None and not own.flagged for own in versions):
+        if levelled and any(c.levels is None and not c.flagged for c in versions):
             raise ValueError(
-                f"{what}: column {first.name!r} holds only numbers in some parts and text in "
-                "others; if it is a category, name it in categorical="
+                Message(
+                    f"{what}: column {first.name!r} holds only numbers in some parts and text in "
+                    "others; if it is a category, name it in ",
+                    Option("categorical"),
+                )
             )
         fill = first.fill
         if fill is not None:
-            fill = float(
-                np.average([own.fill or 0.0 for own in versions], weights=[n for _, n in parts])
-            )
-        levels = tuple(sorted({level for own in levelled for level in own})) if levelled else None
+            fills = [column.fill or 0.0 for column in versions]
+            fill = float(np.average(fills, weights=[n for _, n in parts]))
+        levels = tuple(sorted({level for some in levelled for level in some})) if levelled else None
         if levels is not None and all(level.isdecimal() for level in levels):
             levels = tuple(sorted(levels, key=int))
-        columns.append(Column(first.name, levels, fill, any(own.flagged for own in versions)))
+        columns.append(Column(first.name, levels, fill, any(c.flagged for c in versions)))
     return Encoding(tuple(columns))

@@ -11,34 +11,27 @@ import numpy as np
 import pandas as pd
 
 from dyad._utils.memory import dense
-from dyad._utils.messages import IdentifiabilityWarning, show_some, warn
+from dyad._utils.messages import IdentifiabilityWarning, Message, Option, show_some, warn
 from dyad._utils.typing import Floats, Ints
 from dyad.persistence.registry import record
-from dyad.rankings import Rankings
-from dyad.rankings.batch import Batch
-from dyad.rankings.data import Data
+from dyad.rankings.batch import Batch, ContextIds
+from dyad.rankings.checks import check_row_count
+from dyad.rankings.container import Rankings
 from dyad.rankings.encoding import NO_ENCODINGS, Encodings, read_encoded
-from dyad.rankings.tables import (
-    Table,
-    check_indices,
-    count_axes,
-    find_rows,
-    match_ids,
-    match_rows,
-    own_names,
-    read_ids,
-    read_table,
-)
+from dyad.rankings.ids import check_indices, explicit_names, find_rows, match_ids, read_ids
+from dyad.rankings.tables import Table, align_rows, count_axes, read_table
 from dyad.rankings.targets import read_target
 
 
-def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | None = None) -> Data:
+def read_data(
+    X: Any, y: Any, sample_weight: Any, model: str, known: Schema | None = None
+) -> Rankings:
     """Read the arguments of `fit` or `score`."""
     encodings = NO_ENCODINGS if known is None else known.encodings
     if isinstance(X, Rankings):
         if y is not None:
             raise ValueError("X already holds the rankings, so y must be left out")
-        return X._data.recoded(encodings).reweighted(sample_weight)
+        return X._checked()._recoded(encodings)._reweighted(sample_weight)
     first = X[0] if isinstance(X, list | tuple) and X else None
     if y is None and (isinstance(X, str | PathLike) or isinstance(first, Rankings | PathLike)):
         raise ValueError(
@@ -52,30 +45,43 @@ def read_data(X: Any, y: Any, sample_weight: Any, model: str, known: Schema | No
         )
     data = read_target(y, None if known is None else known.labels())
     if known is not None and not isinstance(y, Rankings) and data.item_names is None:
-        if data.arrays.n_items != known.n_items:
+        if data.n_items != known.n_items:
             raise ValueError(
-                f"y has {data.arrays.n_items} columns, but {model} was fitted on "
-                f"{known.n_items} items"
+                f"y has {data.n_items} columns, but {model} was fitted on {known.n_items} items"
             )
-        data = replace(data, item_names=known.item_names)
-    if X is not None and count_axes(X := list(X) if isinstance(X, Iterator) else X) == 3:
+        data = data._replace(item_names=known.item_names)
+    X = list(X) if isinstance(X, Iterator) else X
+    if X is not None and count_axes(X) == 3:
         data = with_cube(data, X)
     elif X is not None:
-        table = read_encoded(X, encodings.contexts, "X")
-        data = data.with_own_contexts(table.take(match_rows(table.ids, data.names, "X")), "X")
-    return data.recoded(encodings).reweighted(sample_weight)
+        data = _with_contexts(data, read_encoded(X, encodings.contexts, "X"))
+    return data._recoded(encodings)._reweighted(sample_weight)
 
 
-def with_cube(data: Data, cube: Any) -> Data:
+def _with_contexts(data: Rankings, X: Table) -> Rankings:
+    """Return the rankings with a row of X each, in place of any contexts that they have."""
+    X = align_rows(X, data.names, "X")
+    if data._arrays.varying:
+        raise ValueError(
+            "X gives each ranking one context, but in these rankings the context varies; pass "
+            "the rankings alone, with their contexts inside"
+        )
+    check_row_count(len(X), len(data), "X")
+    encodings = replace(data._encodings, contexts=None)
+    data = data._with_arrays(context=None)
+    return data._replace(contexts=X, context_names=None, encodings=encodings)
+
+
+def with_cube(data: Rankings, cube: Any) -> Rankings:
     """Attach dyad features given as an array of shape (rankings, items, d)."""
-    cube, arrays = np.asarray(cube), data.arrays.chunk()
+    cube, arrays = np.asarray(cube), data._arrays.chunk()
     if cube.shape[:2] != (len(arrays), arrays.n_items):
         raise ValueError(
             f"X has shape {cube.shape}, but dyad features need ({len(arrays)}, {arrays.n_items}, d)"
         )
     cells = arrays.cells()
     features = read_table(Table(cube[cells] * 1.0, index=pd.MultiIndex.from_arrays(cells)), "X")
-    return replace(data, arrays=replace(arrays, features=features.values), feature_names=None)
+    return data._replace(arrays=replace(arrays, features=features.values), feature_names=None)
 
 
 @record("Schema")
@@ -97,46 +103,52 @@ class Schema:
     keeps_sparse: bool
 
     @classmethod
-    def of(cls, data: Data, model: str, uses: frozenset[str]) -> Schema:
+    def of(cls, data: Rankings, model: str, uses: frozenset[str]) -> Schema:
         """Describe the parts of the data that a model uses."""
-        contexts = data.contexts if "contexts" in uses else None
-        items = data.items if "items" in uses else None
-        features = data.arrays.features if "dyads" in uses else None
-        uses_labels = "labels" in uses and items is None and not data.anonymous
-        if data.anonymous and features is None:
-            remedy = "dyad_features=, or item=" if "dyads" in uses else "item="
-            raise ValueError(
-                f"{model} cannot tell these items apart; build the rankings with {remedy}"
-            )
+        contexts = data._contexts if "contexts" in uses else None
+        items = data._items if "items" in uses else None
+        features = data._arrays.features if "dyads" in uses else None
+        uses_labels = "labels" in uses and items is None and not data._anonymous
+        if data._anonymous and features is None:
+            remedy: Message | Option = Option("item")
+            if "dyads" in uses:
+                remedy = Message(Option("dyad_features"), ", or ", remedy)
+            problem = f"{model} cannot tell these items apart; build the rankings with "
+            raise ValueError(Message(problem, remedy))
+        if items is not None:
+            values = items.values if "sparse" in uses else dense(items.values)
+            items = replace(items, values=values.copy())
         return cls(
             model,
             0 if contexts is None else contexts.values.shape[1],
             None if contexts is None else contexts.columns,
-            data.arrays.n_items,
+            data.n_items,
             data.item_names,
-            None
-            if items is None
-            else replace(
-                items, values=(items.values if "sparse" in uses else dense(items.values)).copy()
-            ),
+            items,
             0 if features is None else features.shape[1],
-            None if features is None else data.feature_names,
+            None if features is None else data._feature_names,
             uses_labels,
-            data.calibrated,
+            data._calibrated,
             Encodings(
-                None if contexts is None else data.encodings.contexts,
-                None if items is None else data.encodings.items,
-                None if features is None else data.encodings.dyads,
+                None if contexts is None else data._encodings.contexts,
+                None if items is None else data._encodings.items,
+                None if features is None else data._encodings.dyads,
             ),
             "sparse" in uses,
         )
 
     def narrowed(self, model: str, uses: frozenset[str]) -> Schema:
         """Return the schema of another model, which may use fewer kinds of features."""
-        own = replace(self, model=model, uses_labels=self.uses_labels and "labels" in uses)
+        schema = replace(self, model=model, uses_labels=self.uses_labels and "labels" in uses)
         if "contexts" not in uses:
-            own = replace(own, n_contexts=0, context_columns=None)
-        return own if "dyads" in uses else replace(own, n_dyad_features=0, dyad_columns=None)
+            schema = replace(schema, n_contexts=0, context_columns=None)
+        return schema if "dyads" in uses else replace(schema, n_dyad_features=0, dyad_columns=None)
+
+    @property
+    def columns(self) -> dict[str, pd.Index | None]:
+        """The names of each side's features."""
+        contexts, dyads = self.context_columns, self.dyad_columns
+        return {"contexts": contexts, "items": self.item_columns, "dyads": dyads}
 
     @property
     def item_columns(self) -> pd.Index | None:
@@ -146,9 +158,8 @@ class Schema:
     @property
     def widths(self) -> tuple[int, int, int]:
         """The numbers of context features, of item features or labels, and of dyad features."""
-        items = (
-            self.n_items * self.uses_labels if self.items is None else self.items.values.shape[1]
-        )
+        n_labels = self.n_items if self.uses_labels else 0
+        items = n_labels if self.items is None else self.items.values.shape[1]
         return self.n_contexts, items, self.n_dyad_features
 
     def is_sound(self) -> bool:
@@ -159,13 +170,12 @@ class Schema:
             (self.item_names, self.n_items),
             (self.items, self.n_items),
         ]
-        columns = self.context_columns, self.item_columns, self.dyad_columns
-        encoded = zip(vars(self.encodings).values(), columns, strict=True)
+        for side, names in self.columns.items():
+            encoding = self.encodings[side]
+            if encoding is not None and names is not None and not encoding.names.equals(names):
+                return False
         return (
-            all(size >= 0 and (own is None or len(own) == size) for own, size in sized)
-            and all(
-                own is None or names is None or own.names.equals(names) for own, names in encoded
-            )
+            all(size >= 0 and (part is None or len(part) == size) for part, size in sized)
             and (self.item_names is None or self.item_names.is_unique)
             and (self.items is None or (self.items.is_sound() and not self.uses_labels))
         )
@@ -174,24 +184,24 @@ class Schema:
         """Return the items' names, or their indices if they have none."""
         return pd.RangeIndex(self.n_items) if self.item_names is None else self.item_names
 
-    def align(self, data: Data, *, warn_new: bool = True, items: Any = None) -> Batch:
-        """Return the data in the model's terms; `items` are their own, if those are at hand."""
-        arrays, features = data.arrays, None
+    def align(self, data: Rankings, *, warn_new: bool = True, items: Any = None) -> Batch:
+        """Return the data in the model's terms; `items` is `items_of`, if that is at hand."""
+        arrays, features = data._arrays, None
         if self.n_dyad_features:
             if arrays.features is None:
                 raise ValueError(
                     f"{self.model} was fitted on dyad features, so it needs them here too: pass "
                     "Rankings that carry them, or an array of shape (contexts, items, features)"
                 )
-            table = Table(arrays.features, data.feature_names)
-            features = table.like(
+            table = Table(arrays.features, data._feature_names)
+            features = table.select_columns(
                 self.dyad_columns, self.n_dyad_features, "dyad_features", self.model
             )
         if not self.n_contexts:
             arrays = replace(arrays, context=None, varying=False)
         arrays = replace(arrays, features=features, scores=None)
         items = self.items_of(data, warn_new) if items is None else items
-        return Batch(arrays, self.contexts(data.contexts, len(data)), items)
+        return Batch(arrays, self.contexts(data._contexts, len(data)), items, ContextIds.of(data))
 
     def contexts(self, table: Table | None, n: int) -> Floats:
         """Return context features in the training order; n empty rows if the model uses none."""
@@ -199,24 +209,27 @@ class Schema:
             return np.empty((n, 0), np.float64 if table is None else table.values.dtype)
         if table is None:
             raise ValueError(
-                f"{self.model} was fitted on {self.n_contexts} context features, but none are "
-                "given; pass X, or Rankings built with contexts="
+                Message(
+                    f"{self.model} was fitted on {self.n_contexts} context features, but none are "
+                    "given; pass X, or Rankings built with ",
+                    Option("contexts"),
+                )
             )
-        values = table.like(self.context_columns, self.n_contexts, "X", self.model)
+        values = table.select_columns(self.context_columns, self.n_contexts, "X", self.model)
         return values if self.keeps_sparse else dense(values, "X")
 
-    def items_of(self, data: Data, warn_new: bool = True) -> Floats | Ints:
+    def items_of(self, data: Rankings, warn_new: bool = True) -> Floats | Ints:
         """Return the features or labels of the data's items."""
-        if self.items is not None and data.items is not None:
-            return self._features(data.items)
+        if self.items is not None and data._items is not None:
+            return self._features(data._items)
         if not self.uses_labels and self.items is None:
-            return np.arange(data.arrays.n_items)
-        names, n = data.item_names, data.arrays.n_items
+            return np.arange(data.n_items)
+        names, n = data.item_names, data.n_items
         numbered = pd.api.types.is_numeric_dtype(self.labels())
-        if names is not None and (numbered or own_names(names) is not None):
+        if names is not None and (numbered or explicit_names(names) is not None):
             return self._by_name(names, warn_new)
         # Positions are ambiguous beside numeric ids, and beside another number of names.
-        if own_names(self.labels()) is not None and (numbered or n != self.n_items):
+        if explicit_names(self.labels()) is not None and (numbered or n != self.n_items):
             raise ValueError(
                 f"{self.model} was fitted on {self.n_items} items with ids, but these rankings "
                 f"have {n} without; build them with item_names=model.item_names_"
@@ -234,8 +247,12 @@ class Schema:
             if isinstance(items, pd.DataFrame):
                 return self._by_name(items.index, True)
             raise ValueError(
-                f"{self.model} was fitted without item features, so items= must list names or "
-                "indices; to rank new items by their features, fit a model on item features"
+                Message(
+                    f"{self.model} was fitted without item features, so ",
+                    Option("items"),
+                    " must list names or indices; to rank new items by their features, fit a "
+                    "model on item features",
+                )
             )
         ids = read_ids(items) if count_axes(items) == 1 else None
         if ids is None or pd.api.types.infer_dtype(ids) == "boolean":
@@ -251,7 +268,9 @@ class Schema:
 
     def _features(self, table: Table) -> Floats:
         assert self.items is not None
-        values = table.like(self.items.columns, self.items.values.shape[1], "items", self.model)
+        values = table.select_columns(
+            self.items.columns, self.items.values.shape[1], "items", self.model
+        )
         return values if self.keeps_sparse else dense(values, "items")
 
     def _by_name(self, names: pd.Index, warn_new: bool) -> Floats | Ints:
@@ -271,20 +290,23 @@ class Schema:
         if self.items is not None:
             if new.any():
                 raise ValueError(
-                    f"item {show_some(names[new], 1)} is new to {self.model} and has no features; "
-                    "build the rankings with items="
+                    Message(
+                        f"item {show_some(names[new], 1)} is new to {self.model} and has no "
+                        "features; build the rankings with ",
+                        Option("items"),
+                    )
                 )
             return self.items.values[rows]
         if new.any() and warn_new:
             warn_unseen(names[new])
         return np.where(new, -1, rows)
 
-    def with_labels_of(self, data: Data) -> Schema:
+    def with_labels_of(self, data: Rankings) -> Schema:
         """Return the schema with the data's new labels appended."""
         if not self.uses_labels or (self.item_names is None) != (data.item_names is None):
             return self
         if self.item_names is None or data.item_names is None:
-            return replace(self, n_items=max(self.n_items, data.arrays.n_items))
+            return replace(self, n_items=max(self.n_items, data.n_items))
         names = self.item_names.append(data.item_names.difference(self.item_names, sort=False))
         return replace(self, n_items=len(names), item_names=names)
 

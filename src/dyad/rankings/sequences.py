@@ -14,22 +14,24 @@ from numpy.typing import NDArray
 from dyad._utils.messages import label, show
 from dyad._utils.typing import Ints
 from dyad.rankings.algebra import ties_from
-from dyad.rankings.data import Data, attach, is_below, locator, refuse_repeats, settle_contexts
-from dyad.rankings.tables import (
+from dyad.rankings.builder import Builder
+from dyad.rankings.checks import check_repeats, is_below, refuse_first
+from dyad.rankings.ids import (
     MOST_ROWS,
-    Table,
     check_indices,
     distinct,
-    encode,
-    match_rows,
-    read_features,
+    locator,
     read_ids,
-    read_numbers,
     require_unique,
+    to_indices,
 )
+from dyad.rankings.tables import Table, align_rows, read_features, read_numbers
 from dyadcore.arrays import RankingArrays, offsets_from
 
 _GROUPS = (list, tuple, set, frozenset, np.ndarray)
+
+# The arguments items, item_names and n_items of a constructor.
+GivenItems = tuple[Any, Any, int | None]
 
 
 def _rows(lists: Any) -> tuple[list[Any], pd.Index | None]:
@@ -46,9 +48,8 @@ def _rows(lists: Any) -> tuple[list[Any], pd.Index | None]:
         return rows, names
     for i, row in enumerate(rows):
         if not isinstance(row, list | tuple | np.ndarray):
-            if isinstance(row, str | bytes | set | frozenset | Mapping) or not isinstance(
-                row, Iterable
-            ):
+            unordered = isinstance(row, str | bytes | set | frozenset | Mapping)
+            if unordered or not isinstance(row, Iterable):
                 raise ValueError(
                     f"ranking {label(names, i)} is {show(row)}, but must be a sequence, best first"
                 )
@@ -60,7 +61,8 @@ def _flatten(rows: list[Any], groups: tuple[type, ...]) -> tuple[Ints, Any, Ints
     """Return offsets, entries and tie flags; an element of a `groups` type is a tie group."""
     offsets = offsets_from(np.fromiter(map(len, rows), np.int64, len(rows)))
     flat = list(chain.from_iterable(rows))
-    if (kinds := set(map(type, flat))) == {int}:
+    kinds = set(map(type, flat))
+    if kinds == {int}:
         with suppress(OverflowError):
             return offsets, np.fromiter(flat, np.int64, len(flat)), None
     if not any(issubclass(kind, groups) for kind in kinds):
@@ -72,10 +74,9 @@ def _flatten(rows: list[Any], groups: tuple[type, ...]) -> tuple[Ints, Any, Ints
     return offsets, list(chain.from_iterable(members)), tied
 
 
-def _known_items(
-    items: Any, item_names: Any, n_items: int | None
-) -> tuple[Table | None, pd.Index | None, int | None]:
+def _known_items(given: GivenItems) -> tuple[Table | None, pd.Index | None, int | None]:
     """Return the item table, names and count, as far as they are given and agree."""
+    items, item_names, n_items = given
     table = None if items is None else read_features(items, "items")
     names = None if table is None else table.index
     if item_names is not None:
@@ -86,9 +87,9 @@ def _known_items(
         require_unique(names, "the item table" if item_names is None else "item_names")
     if n_items is not None and not (isinstance(n_items, Integral) and 0 <= n_items <= MOST_ROWS):
         raise ValueError(f"n_items must be a whole number up to {MOST_ROWS}, not {n_items!r}")
-    counts: dict[str, Any] = {"n_items": n_items} if n_items is not None else {}
-    counts |= {"item_names": len(names)} if names is not None and item_names is not None else {}
-    counts |= {"items": len(table)} if table is not None else {}
+    sources = {"item_names": None if item_names is None else names, "items": table}
+    counts: dict[str, Any] = {} if n_items is None else {"n_items": n_items}
+    counts |= {source: len(sized) for source, sized in sources.items() if sized is not None}
     if len(set(counts.values())) > 1:
         told = " and ".join(f"{count} by {source}" for source, count in counts.items())
         raise ValueError(f"the number of items is given as {told}")
@@ -103,89 +104,71 @@ def _need_names(ids: NDArray[Any], table: Table | None, names: Any, what: str) -
         )
 
 
-def _with_context_ids(
-    data: Data, ids: NDArray[Any], contexts: Any, *, per_entry: bool, by_position: bool = False
-) -> Data:
+def _share_contexts(
+    builder: Builder, ids: NDArray[Any], contexts: Any, per_entry: bool, by_position: bool = False
+) -> None:
     """Point each ranking, or each entry, at a row of a shared context table."""
     table = None if contexts is None else read_features(contexts, "contexts")
     names, n = (None, None) if table is None else (table.index, len(table))
-    place = locator(data.arrays.offsets if per_entry else np.arange(len(data) + 1), data.names)
+    offsets = builder.arrays.offsets
+    place = locator(offsets if per_entry else np.arange(len(offsets)), builder.names)
     if by_position:
         codes, _ = check_indices(ids, n, "context", place)
     else:
         _need_names(ids, table, names, "context")
-        codes, _, names = encode(ids, names, n, "context", place)
-    arrays = (
-        settle_contexts(data.arrays, codes) if per_entry else replace(data.arrays, context=codes)
-    )
-    if arrays.varying and arrays.open_tail:
+        codes, _, names = to_indices(ids, names, n, "context", place)
+    if per_entry:
+        builder.set_entry_contexts(codes)
+    else:
+        builder.arrays = replace(builder.arrays, context=codes)
+    if builder.arrays.varying and builder.arrays.open_tail:
         raise ValueError("unranked='below' needs one context for each ranking, but it varies")
-    return replace(data, arrays=arrays, contexts=table, context_names=names)
+    builder.contexts, builder.context_names = table, names
 
 
-def _assemble(
-    offsets: Ints,
-    ids: NDArray[Any],
-    tied: Ints | None,
-    names: pd.Index | None,
-    known: tuple[Table | None, pd.Index | None, int | None],
-    open_tail: bool = False,
-) -> Data:
-    table, item_names, n_items = known
+def _start(
+    offsets: Ints, ids: NDArray[Any], tied: Ints | None, names: pd.Index | None, given: GivenItems
+) -> Builder:
+    table, item_names, n_items = _known_items(given)
     _need_names(ids, table, item_names, "item")
-    codes, n_items, item_names = encode(ids, item_names, n_items, "item", locator(offsets, names))
-    arrays = RankingArrays(offsets, codes, n_items, tied, open_tail=open_tail)
-    return Data(arrays, items=table, names=names, item_names=item_names)
+    place = locator(offsets, names)
+    codes, n_items, item_names = to_indices(ids, item_names, n_items, "item", place)
+    arrays = RankingArrays(offsets, codes, n_items, tied)
+    return Builder(arrays, items=table, names=names, item_names=item_names)
 
 
-def _finish(data: Data, contexts: Any, context_ids: Any, weights: Any, features: Any) -> Data:
+def finish(
+    builder: Builder, contexts: Any, context_ids: Any, weights: Any, dyad_features: Any
+) -> Builder:
+    """Check what one of the readers below returned, and attach the tables."""
     if context_ids is not None:
-        ids = read_ids(context_ids)
-        if ids.shape != (len(data),):
-            raise ValueError(f"context_ids has shape {ids.shape}, but needs ({len(data)},)")
-        data = _with_context_ids(data, ids, contexts, per_entry=False)
-    return attach(refuse_repeats(data), contexts, weights, features)
+        ids, n = read_ids(context_ids), len(builder.arrays)
+        if ids.shape != (n,):
+            raise ValueError(f"context_ids has shape {ids.shape}, but needs ({n},)")
+        _share_contexts(builder, ids, contexts, per_entry=False)
+    check_repeats(builder.arrays, builder.names, builder.item_names)
+    return builder.attach(contexts, weights, dyad_features)
 
 
-def from_orderings(
-    lists: Any,
-    n_items: int | None,
-    unranked: str,
-    *,
-    contexts: Any,
-    context_ids: Any,
-    items: Any,
-    item_names: Any,
-    weights: Any,
-    dyad_features: Any,
-) -> Data:
+def read_orderings(lists: Any, unranked: str, given: GivenItems) -> Builder:
     """Read one sequence of items for each ranking."""
+    below = is_below(unranked)
     if isinstance(lists, np.ndarray) and lists.ndim == 2 and lists.dtype != object:
         offsets: Ints = np.arange(len(lists) + 1, dtype=np.int64) * lists.shape[1]
         flat, tied, names = np.asarray(lists).ravel(), None, None
     else:
         rows, names = _rows(lists)
         offsets, flat, tied = _flatten(rows, _GROUPS)
-    known = _known_items(items, item_names, n_items)
-    data = _assemble(offsets, read_ids(flat), tied, names, known, is_below(unranked))
-    return _finish(data, contexts, context_ids, weights, dyad_features)
+    builder = _start(offsets, read_ids(flat), tied, names, given)
+    builder.arrays = replace(builder.arrays, open_tail=below)
+    return builder
 
 
-def from_pairs(
-    winners: Any,
-    losers: Any,
-    *,
-    n_items: int | None,
-    contexts: Any,
-    context_ids: Any,
-    items: Any,
-    item_names: Any,
-    weights: Any,
-    dyad_features: Any,
-) -> Data:
+def read_pairs(winners: Any, losers: Any, given: GivenItems) -> Builder:
     """Read one winner and one loser for each ranking."""
-    if isinstance(winners, pd.Series) and isinstance(losers, pd.Series):
-        losers = losers.iloc[match_rows(losers.index, winners.index, "losers")]
+    names = winners.index if isinstance(winners, pd.Series) else None
+    if isinstance(losers, pd.Series):
+        losers = align_rows(losers, names, "losers")
     first, second = read_ids(winners), read_ids(losers)
     if first.ndim != 1 or first.shape != second.shape:
         raise ValueError(
@@ -196,21 +179,10 @@ def from_pairs(
         first, second = first.astype(object), second.astype(object)
     offsets = np.arange(len(first) + 1, dtype=np.int64) * 2
     ids = np.stack([first, second], axis=1).ravel()
-    names = winners.index if isinstance(winners, pd.Series) else None
-    data = _assemble(offsets, ids, None, names, _known_items(items, item_names, n_items))
-    return _finish(data, contexts, context_ids, weights, dyad_features)
+    return _start(offsets, ids, None, names, given)
 
 
-def from_dyads(
-    lists: Any,
-    *,
-    n_items: int | None,
-    contexts: Any,
-    items: Any,
-    item_names: Any,
-    weights: Any,
-    dyad_features: Any,
-) -> Data:
+def read_dyads(lists: Any, contexts: Any, given: GivenItems) -> Builder:
     """Read one sequence of (context, item) pairs for each ranking."""
     if isinstance(lists, np.ndarray) and lists.ndim == 3 and lists.shape[2] == 2:
         offsets: Ints = np.arange(len(lists) + 1, dtype=np.int64) * lists.shape[1]
@@ -225,10 +197,9 @@ def from_dyads(
                     "pair of indices or names; features go in contexts= and items="
                 )
         sides = [read_ids([pair[side] for pair in pairs]) for side in (0, 1)]
-    known = _known_items(items, item_names, n_items)
-    data = _assemble(offsets, read_ids(sides[1]), tied, names, known)
-    data = _with_context_ids(data, read_ids(sides[0]), contexts, per_entry=True)
-    return _finish(data, None, None, weights, dyad_features)
+    builder = _start(offsets, read_ids(sides[1]), tied, names, given)
+    _share_contexts(builder, read_ids(sides[0]), contexts, per_entry=True)
+    return builder
 
 
 def _read_offsets(offsets: Any, n_entries: int) -> Ints:
@@ -246,27 +217,16 @@ def _read_offsets(offsets: Any, n_entries: int) -> Ints:
     return np.require(values, np.int64, ["C", "A"])
 
 
-def from_csr(
-    offsets: Any,
-    item_index: Any,
-    context_index: Any,
-    *,
-    n_items: int | None,
-    unranked: str,
-    ranks: Any,
-    contexts: Any,
-    items: Any,
-    item_names: Any,
-    weights: Any,
-    dyad_features: Any,
-) -> Data:
+def read_csr(
+    offsets: Any, item_index: Any, ranks: Any, unranked: str, given: GivenItems
+) -> Builder:
     """Check the arrays of a CSR layout and keep them."""
     ids = read_ids(item_index)
     if ids.ndim != 1:
         raise ValueError(f"item_index must be one-dimensional, but has shape {ids.shape}")
     offsets = _read_offsets(offsets, len(ids))
     place = locator(offsets, None)
-    table, names, n_items = _known_items(items, item_names, n_items)
+    table, names, n_items = _known_items(given)
     codes, n_items = check_indices(ids, n_items, "item", place)
     tied = None
     if ranks is not None:
@@ -275,46 +235,47 @@ def from_csr(
         ranks = read_numbers(np.reshape(ranks, (-1, 1)), "ranks").values[:, 0]
         wrong = np.append(~(ranks >= np.roll(ranks, 1)), False)
         wrong[offsets] = False
-        if (wrong := wrong[:-1] | np.isnan(ranks)).any():
+        wrong = wrong[:-1] | np.isnan(ranks)
+        if wrong.any():
             raise ValueError(
                 f"{place(int(np.argmax(wrong)))} has a rank that is blank or better than the one "
                 "before it; entries must come best first"
             )
         tied = ties_from(offsets, ranks)
     arrays = RankingArrays(offsets, codes, n_items, tied, open_tail=is_below(unranked))
-    data = Data(arrays, items=table, item_names=names)
-    if context_index is not None:
-        rows = read_ids(context_index)
-        if rows.shape not in (ids.shape, (len(data),)):
-            raise ValueError(
-                f"context_index has shape {rows.shape}, but needs one index for each of the "
-                f"{len(ids)} entries or of the {len(data)} rankings"
-            )
-        per_entry = rows.shape == ids.shape
-        data = _with_context_ids(data, rows, contexts, per_entry=per_entry, by_position=True)
-    return _finish(data, contexts, None, weights, dyad_features)
+    return Builder(arrays, items=table, item_names=names)
 
 
-def from_choices(labels: Any, known: pd.Index | None) -> Data:
+def index_contexts(builder: Builder, context_index: Any, contexts: Any) -> None:
+    """Point each entry, or each ranking, at the row of `contexts` with the given number."""
+    rows, n, n_stored = read_ids(context_index), len(builder.arrays), len(builder.arrays.items)
+    if rows.shape not in ((n_stored,), (n,)):
+        raise ValueError(
+            f"context_index has shape {rows.shape}, but needs one index for each of the "
+            f"{n_stored} entries or of the {n} rankings"
+        )
+    _share_contexts(builder, rows, contexts, per_entry=len(rows) == n_stored, by_position=True)
+
+
+def read_choices(labels: Any, known: pd.Index | None) -> Builder:
     """Read one label for each ranking, as a top-1 choice among it and the `known` labels."""
     ids = read_ids(labels)
     if ids.dtype == object and any(isinstance(entry, _GROUPS) for entry in ids):
         raise ValueError(
             "y holds sequences; for lists of items, best first, pass Rankings.from_orderings(y)"
         )
-    if (
-        ids.dtype.kind == "f"
-        and (odd := np.flatnonzero(~np.isfinite(ids) | (ids != ids.round()))).size
-    ):
-        raise ValueError(
-            f"Unknown label type: y holds {ids[odd[0]]} in row {odd[0]}, but one-dimensional y "
-            "is read as the chosen label; for scores use Rankings.from_scores"
+    if ids.dtype.kind == "f":
+        refuse_first(
+            ~np.isfinite(ids) | (ids != ids.round()),
+            lambda row: (
+                f"Unknown label type: y holds {ids[row]} in row {row}, but "
+                "one-dimensional y is read as the chosen label; for scores use Rankings.from_scores"
+            ),
         )
     codes, names = distinct(ids, "label", lambda row: f"y, row {row}")
     if known is not None:
         found, names = names, known.append(names.difference(known, sort=False))
         codes = names.get_indexer(found)[codes]
     offsets = np.arange(len(codes) + 1, dtype=np.int64)
-    return Data(
-        RankingArrays(offsets, codes.astype(np.int32), len(names), open_tail=True), item_names=names
-    )
+    arrays = RankingArrays(offsets, codes.astype(np.int32), len(names), open_tail=True)
+    return Builder(arrays, item_names=names)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dyad.rankings import Rankings, files
+from dyad._utils.messages import Message, Option
+from dyad.rankings import files
 from dyad.rankings.batch import Batch
-from dyad.rankings.data import Data
+from dyad.rankings.container import Rankings
 from dyad.rankings.schema import Schema
 
 
@@ -18,16 +19,15 @@ class Shard:
     """A shard's place in its list, and its path or its data."""
 
     number: int
-    source: Data | str
+    source: Rankings | str
 
     @property
     def name(self) -> str:
         """How messages call it."""
-        return f"shard {self.number}" + (
-            f" ({self.source})" if isinstance(self.source, str) else ""
-        )
+        path = f" ({self.source})" if isinstance(self.source, str) else ""
+        return f"shard {self.number}{path}"
 
-    def opened(self) -> Data:
+    def opened(self) -> Rankings:
         """Return its data; a file is mapped."""
         return files.load(self.source, mapped=True) if isinstance(self.source, str) else self.source
 
@@ -39,12 +39,14 @@ def list_shards(given: Any) -> list[Shard] | None:
         given = files.shard_paths(given) if os.path.isdir(given) else [given]
     if not (isinstance(given, Sequence) and len(given) and isinstance(given[0], kinds)):
         return None
-    for number, own in enumerate(given):
-        if not isinstance(own, kinds):
-            raise TypeError(f"shard {number} is a {type(own).__name__}, not Rankings or a path")
+    for number, source in enumerate(given):
+        if not isinstance(source, kinds):
+            raise TypeError(f"shard {number} is a {type(source).__name__}, not Rankings or a path")
     return [
-        Shard(number, own._data if isinstance(own, Rankings) else os.path.abspath(own))
-        for number, own in enumerate(given)
+        Shard(
+            number, source._checked() if isinstance(source, Rankings) else os.path.abspath(source)
+        )
+        for number, source in enumerate(given)
     ]
 
 
@@ -58,43 +60,46 @@ class ShardSchema:
     uses: frozenset[str]
 
     @classmethod
-    def of(cls, data: Data, model: str, uses: frozenset[str]) -> "ShardSchema":
+    def of(cls, data: Rankings, model: str, uses: frozenset[str]) -> "ShardSchema":
         """Describe the first shard."""
         schema = Schema.of(data, model, uses)
-        return cls(schema, files.items_digest(data), data.arrays.varying, uses)
+        return cls(schema, files.items_digest(data), data._arrays.varying, uses)
 
-    def aligned(self, name: str, data: Data, digest: str) -> Batch:
+    def aligned(self, name: str, data: Rankings, digest: str) -> Batch:
         """Return a shard in the model's terms, with the one item table."""
         schema = self.schema
         try:
-            if digest != self.digest and not data.anonymous:
+            if digest != self.digest and not data._anonymous:
                 raise ValueError(
-                    "its items differ in number, names, order or features; build all shards with "
-                    "the same items= or item_names="
+                    Message(
+                        "its items differ in number, names, order or features; build all shards "
+                        "with the same ",
+                        Option("items"),
+                        " or item_names=",
+                    )
                 )
-            for kind, own, width in [
-                ("contexts", data.contexts, schema.n_contexts),
-                ("dyads", data.arrays.features, schema.n_dyad_features),
-            ]:
-                if kind in self.uses and own is not None and not width:
-                    raise ValueError(f"its {kind} have features, and those of the first do not")
-            items = np.arange(data.arrays.n_items) if data.anonymous else schema.candidates(None)
-            batch = schema.align(data.recoded(schema.encodings), items=items)
+            for side, width in ("contexts", schema.n_contexts), ("dyads", schema.n_dyad_features):
+                if side in self.uses and data._tables()[side] is not None and not width:
+                    raise ValueError(f"its {side} have features, and those of the first do not")
+            items = np.arange(data.n_items) if data._anonymous else schema.candidates(None)
+            batch = schema.align(data._recoded(schema.encodings), items=items)
             if batch.arrays.varying and not self.varying:
                 raise ValueError("its context varies within a ranking; put such a shard first")
         except ValueError as error:
-            raise ValueError(f"{name} does not match the first: {error}") from None
+            raise ValueError(Message(f"{name} does not match the first: ", error)) from None
         if self.varying and schema.n_contexts and not batch.arrays.varying:
             arrays = batch.arrays.chunk()
-            batch = replace(
-                batch, arrays=replace(arrays, context=arrays.entry_contexts(), varying=True)
-            )
+            arrays = replace(arrays, context=arrays.entry_contexts(), varying=True)
+            batch = replace(batch, arrays=arrays)
         return batch
 
 
 def without_items(shard: Shard) -> tuple[Shard, str | None]:
     """Return a shard to send, and the digest of the items that it leaves behind."""
-    if isinstance(data := shard.source, str):
+    data = shard.source
+    if isinstance(data, str):
         return shard, None
-    bare = replace(data.with_used_contexts(), items=None, item_names=None, names=None)
+    # The rankings' names are needed only where they are the contexts' ids.
+    names = data.names if data._arrays.context is None else None
+    bare = data._with_used_contexts()._replace(items=None, item_names=None, names=names)
     return replace(shard, source=bare), files.items_digest(data)

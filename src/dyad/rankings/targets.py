@@ -6,22 +6,21 @@ from typing import Any
 import pandas as pd
 
 from dyad.rankings.container import Rankings
-from dyad.rankings.data import Data
-from dyad.rankings.matrices import from_matrix
-from dyad.rankings.sequences import from_choices
+from dyad.rankings.matrices import read_matrix
+from dyad.rankings.sequences import read_choices
 from dyad.rankings.tables import count_axes
 
 
-def read_target(y: Any, known_labels: pd.Index | None = None) -> Data:
+def read_target(y: Any, known_labels: pd.Index | None = None) -> Rankings:
     """Read `Rankings`, a rank matrix in which NaN is unobserved, or one chosen label a row."""
     if isinstance(y, Rankings):
-        return y._data
+        return y._checked()
     y = list(y) if isinstance(y, Iterator) else y
     if count_axes(y) == 1:
-        return from_choices(y, known_labels)
+        return Rankings._of(read_choices(y, known_labels))
     if isinstance(y, list | tuple) and len({len(row) for row in y}) > 1:
         raise ValueError(
             "y's rows differ in length, so it is no rank matrix; for lists of items, best first, "
             "pass Rankings.from_orderings(y)"
         )
-    return from_matrix(y, "y", unranked="unobserved")
+    return Rankings._of(read_matrix(y, "y", "unobserved", None, None, are_scores=False).build())

@@ -52,7 +52,7 @@ def read_aslib(folder: Path, options: Options) -> Reading:
         contexts=read_arff_features(folder / "feature_values.arff", options),
         items=items,
     )
-    return Reading(assemble(long(runs, options), options).data, notes)
+    return Reading(assemble(long(runs, options), options).rankings, notes)
 
 
 def _describe(path: Path, options: Options) -> tuple[str, bool, float | None]:
@@ -83,9 +83,9 @@ def _algorithms(sheet: Sheet, ran: Any, notes: list[str]) -> Sheet:
     columns = {name: sheet.numbers(name) for name in sheet.columns if name != ids.name}
     table = pd.DataFrame(columns, ids)
     loose = {key(name): name for name in table.index}
-    own = [name if name in table.index else loose.get(key(name)) for name in names]
-    frame = table.reindex(own).fillna(table.mean()).set_axis(names)
-    lacking = [name for name, found in zip(names, own, strict=True) if found is None]
+    labels = [name if name in table.index else loose.get(key(name)) for name in names]
+    frame = table.reindex(labels).fillna(table.mean()).set_axis(names)
+    lacking = [name for name, found in zip(names, labels, strict=True) if found is None]
     if lacking:
         notes.append(
             f"{len(lacking)} algorithms have no features, and get the means and an indicator "

@@ -24,7 +24,7 @@ def read_dyralib(path: Path, options: Options) -> Reading:
     options.only("a DyraLib file", "unranked", *tables)
     suffix, dyads = plain_name(path).suffix.lower(), None
     if suffix in (".dya", ".dra"):
-        listing, path = (_sibling(path, suffix, own) for own in (".dya", ".dra"))
+        listing, path = (_sibling(path, suffix, wanted) for wanted in (".dya", ".dra"))
         dyads = _read_dyads(listing, options)
     lines = numbered_lines(read_text(path, options.encoding), "#")
     rows, pairs = [], []

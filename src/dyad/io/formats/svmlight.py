@@ -46,10 +46,10 @@ def read_svmlight(path: Path, options: Options) -> Reading:
         ranking=pd.Categorical(queries),
     )
     reading = assemble(entries, replace(options, dyad_features=names))
-    encodings = reading.data.encodings
+    encodings = reading.rankings._encodings
     assert encodings.dyads is not None
-    encodings = replace(encodings, dyads=replace(encodings.dyads, sparse=True))
-    return replace(reading, data=replace(reading.data, encodings=encodings))
+    encodings = replace(encodings, dyads=replace(encodings.dyads, absent_is_zero=True))
+    return replace(reading, rankings=reading.rankings._replace(encodings=encodings))
 
 
 def _parsed(path: Path, lines: list[tuple[int, str]]) -> Any:

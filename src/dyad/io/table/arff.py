@@ -46,7 +46,8 @@ def read_arff(path: Path, options: Options) -> tuple[Sheet, dict[str, list[str]]
     require_memory(32.0 * len(rows) * len(names), f"reading {path}", "select fewer attributes")
 
     # What a sparse row leaves out is 0, or an attribute's first level.
-    cells = np.tile(np.array([own[0] if own else "0" for own in levels], object), (len(rows), 1))
+    defaults = [declared[0] if declared else "0" for declared in levels]
+    cells = np.tile(np.array(defaults, object), (len(rows), 1))
     for i, (number, line) in enumerate(rows):
         if line[0] == "{" and line[-1] == "}":
             for cell in filter(str.strip, _split(line[1:-1])):
@@ -57,12 +58,12 @@ def read_arff(path: Path, options: Options) -> tuple[Sheet, dict[str, list[str]]
                         f"the {len(names)} attributes, from 0, and a value"
                     )
                 cells[i, int(column)] = _unquoted(value[0])
-        elif len(own := _split(line)) != len(names):
-            raise ValueError(
-                f"{path}, line {number}: {len(own)} values for {len(names)} attributes"
-            )
-        else:
-            cells[i] = [_unquoted(c) for c in own] if "'" in line or '"' in line else own
+            continue
+        row = _split(line)
+        if len(row) != len(names):
+            problem = f"{len(row)} values for {len(names)} attributes"
+            raise ValueError(f"{path}, line {number}: {problem}")
+        cells[i] = [_unquoted(cell) for cell in row] if "'" in line or '"' in line else row
 
     frame = pd.DataFrame(cells, [number for number, _ in rows], names, dtype=object)
     sheet, rankings = Sheet(str(path), frame), {}

@@ -51,7 +51,7 @@ def parse_numbers(
     grouped = _GROUPED[_OTHER[mark or "."]].fullmatch
     unclear = np.zeros(len(cells), bool)
     if mark is None:
-        unclear[:] = [any(own.fullmatch(cell) for own in _GROUPED.values()) for cell in plain]
+        unclear[:] = [any(form.fullmatch(cell) for form in _GROUPED.values()) for cell in plain]
     elif mark == ".":
         plain = [cell.replace(",", "") if grouped(cell) else cell for cell in plain]
     else:
@@ -72,10 +72,10 @@ def as_ids(codes: Any, texts: list[str], *, sort: bool = True) -> pd.Categorical
     """
     if all(not text or _WITH_POINT.fullmatch(text) for text in texts):
         texts = [text.removesuffix(".0") for text in texts]
-    own, names = pd.factorize(np.array([text or None for text in texts], object))
+    text_codes, names = pd.factorize(np.array([text or None for text in texts], object))
     ids = pd.Index([int(name) for name in names] if all(map(_WHOLE.fullmatch, names)) else names)
     if sort:
         ids, order = ids.sort_values(return_indexer=True)
-        own = np.append(np.argsort(order), -1)[own]
-    places = np.append(own, -1).astype(np.min_scalar_type(-len(ids) - 2))
+        text_codes = np.append(np.argsort(order), -1)[text_codes]
+    places = np.append(text_codes, -1).astype(np.min_scalar_type(-len(ids) - 2))
     return pd.Categorical.from_codes(places.take(codes), ids, validate=False)

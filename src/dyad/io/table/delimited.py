@@ -75,23 +75,25 @@ def sniff(name: str, text: bytes, options: Options, *, headed: bool = True) -> D
     enough = min(max(filled), max(2, int(0.7 * np.percentile(filled, 90, method="lower") + 0.5)))
     start = next(i for i, count in enumerate(filled) if count >= enough)
     if start:  # pandas leaves the header of its index blank
-        above, own = ([bool(cell) for cell in rows[k][1]] for k in (start - 1, start))
-        own[own.index(True)] = False
-        start -= above == own
+        above, current = ([bool(cell) for cell in rows[k][1]] for k in (start - 1, start))
+        current[current.index(True)] = False
+        if above == current:
+            start -= 1
     cells, last = rows[start][1], start
     if wanted:
-        headers = (own for own in _headers(rows) if wanted <= set(map(folded, own[0])))
+        headers = ((row, k) for row, k in _headers(rows) if wanted <= set(map(folded, row)))
         cells, last = next(headers, (cells, start))
     # Qualtrics puts each question's text and its import id below the header.
     for below in last + 1, last + 2:
-        if below < len(rows) and any(own.startswith('{"ImportId"') for own in rows[below][1]):
+        if below < len(rows) and any(cell.startswith('{"ImportId"') for cell in rows[below][1]):
             last = below
-    width = max(len(cells), *(len(own) for _, own in rows[last:]))
+    width = max(len(cells), *(len(row) for _, row in rows[last:]))
     cells = cells + [""] * (width - len(cells)) if headed else [""] * width
-    usual = decimal_mark(cell for _, own in rows[last + headed :] for cell in own)
+    body = rows[last + 1 :] if headed else rows[last:]
+    usual = decimal_mark(cell for _, row in body for cell in row)
     # One column of dates or lists must not overrule the convention that the separator shows.
     usual = None if (sep, usual) in ((",", ","), (";", ".")) else usual
-    return Dialect(sep, header(cells), rows[last][0] - (not headed), usual)
+    return Dialect(sep, header(cells), rows[last][0] if headed else rows[last][0] - 1, usual)
 
 
 def _headers(rows: list[tuple[int, list[str]]]) -> Iterator[tuple[list[str], int]]:
@@ -101,7 +103,8 @@ def _headers(rows: list[tuple[int, list[str]]]) -> Iterator[tuple[list[str], int
         if len(above) == len(cells) and above[0] and not cells[0] and sum(map(bool, above)) > 1:
             pairs = zip(above, cells, strict=True)
             yield [a if not b or b.endswith("Response") else b for a, b in pairs], position
-        yield (above := cells), position
+        yield cells, position
+        above = cells
 
 
 def start_of_line(text: bytes, n_lines: int) -> int:
@@ -132,7 +135,8 @@ def parse(
     spaced = text.find(b" ", start) >= 0
 
     def load(**extra: object) -> pd.DataFrame:
-        (stream := io.BytesIO(text)).seek(start)
+        stream = io.BytesIO(text)
+        stream.seek(start)
         try:
             # A column that is numbers in some parts only is read again, as text.
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -161,9 +165,8 @@ def parse(
     lines = pd.RangeIndex(first_line, first_line + len(frame))
     if text.find(b'"', start) >= 0 and text.count(b"\n", start, -1) + 1 != len(frame):
         ends = [line for line, _ in _records(name, text[start:], dialect.sep, None)]
-        lines = (
-            first_line + np.array([0, *ends])[: len(frame)] if len(ends) == len(frame) else lines
-        )
+        if len(ends) == len(frame):
+            lines = first_line + np.array([0, *ends[:-1]])
     kept = _filled_rows(frame)
     frame = frame.set_axis(lines)[kept] if not kept.all() else frame.set_axis(lines)
     for column in names:
@@ -195,8 +198,8 @@ def _filled_rows(frame: pd.DataFrame) -> np.ndarray:
     empty = np.ones(len(frame), bool)
     for _, values in sorted(frame.items(), key=lambda pair: pair[1].dtype.kind == "O"):
         if values.dtype.kind == "O":
-            own = values[empty]
-            empty[empty] = own.isna() | (own.astype(str).str.strip() == "")
+            cells = values[empty]
+            empty[empty] = cells.isna() | (cells.astype(str).str.strip() == "")
         else:
             empty &= values.isna().to_numpy()
         if not empty.any():

@@ -1,4 +1,4 @@
-"""What every format is reduced to, and how that becomes rankings with their tables."""
+"""What every format is reduced to, and its way to the builder, with errors that name lines."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -6,22 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import show, show_some
+from dyad._utils.messages import Message, Option, show, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table import features
 from dyad.io.table.cells import as_ids
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
 from dyad.rankings import Rankings
-from dyad.rankings.data import Data, attach, is_below
-from dyad.rankings.encoding import Encodings
+from dyad.rankings.checks import check_ranks, check_weights, is_below, refuse_first
+from dyad.rankings.encoding import Encoding, Encodings
+from dyad.rankings.ids import distinct
+from dyad.rankings.long import IdColumn, LongTable
+from dyad.rankings.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     """Rankings, how they were read in words, and the options with all guesses filled in."""
 
-    data: Data
+    rankings: Rankings
     notes: list[str]
     options: Options | None = None
     has_blanks: bool = False
@@ -48,6 +51,25 @@ class Entries:
     value_columns: list[str] = field(default_factory=list)
     dyads: dict[str, Any] | None = None
 
+    def place(self, entry: Any) -> str:
+        """Name the cell that holds an entry's rank or score, or else its row."""
+        columns = self.value_columns
+        return self.sheet.place(
+            self.rows[entry], columns[entry % len(columns)] if columns else None
+        )
+
+    def describe_repeat(self, again: int, first: int) -> str:
+        """Word the error for an entry whose dyad an earlier one has."""
+        assert self.item is not None
+        sheet = self.sheet
+        return Message(
+            f"{sheet.place(self.rows[again])}: item {show(self.item[again])} is in this "
+            f"ranking already ({sheet.line(self.rows[first])}); each item may appear once per "
+            "ranking, so name a column of folds or tasks in ",
+            Option("ranking"),
+            " too",
+        )
+
 
 def with_declared_items(entries: Entries, names: list[str]) -> Entries:
     """Return the entries with exactly these items, in this order."""
@@ -66,110 +88,164 @@ def assemble(entries: Entries, options: Options) -> Reading:
     context = entries.context
     if context is None and options.context is not None:
         context = sheet.ids(sheet.find(options.context))[rows]
+    if not len(values):
+        raise ValueError(f"{sheet.name} ranks no item")
+    if not entries.are_scores:
+        _check_ranks(entries, ranking)
     notes = [entries.layout, *_check_blanks(entries, ranking, options)]
 
     sheet.used.update(sheet.matches(options.weight) if options.weight else ())
     if not entries.are_scores and (values == 0).any():
-        notes.append("ranks start at 0, which is best; pass blank=0 if it means unranked")
-    owner = ranking if context is None else context
+        notes.append(
+            Message(
+                "ranks start at 0, which is best; pass ",
+                Option("blank", 0),
+                " if it means unranked",
+            )
+        )
     if options.contexts is not None and context is None and entries.ranking is None:
         raise ValueError(
-            f"{sheet.name}: pass ranking= or context=, the column of the contexts' ids"
+            Message(
+                f"{sheet.name}: pass ",
+                Option("ranking"),
+                " or ",
+                Option("context"),
+                ", the column of the contexts' ids",
+            )
         )
-    contexts, context_encoding, _ = _side(entries, owner, "context", options)
-    items, item_encoding, item = None, None, entries.item
-    if item is not None:
-        items, item_encoding, item = _side(entries, item, "item", options)
+    owner = ranking if context is None else context
+    _, contexts, context_encoding = _side(entries, owner, "context", options)
+    item_ids, item_encoding = None, None
+    if entries.item is not None:
+        item, items, item_encoding = _side(entries, entries.item, "item", options)
+        entries, item_ids = replace(entries, item=item), _item_ids(item, items, options.item)
     elif options.items is not None or options.item_features:
-        raise ValueError(f"{sheet.name}: item features need item=, the column that names the item")
-
-    long = pd.DataFrame({"ranking": ranking, "value": values}, copy=False)
-    long = long.assign(**{k: v for k, v in [("item", item), ("context", context)] if v is not None})
-    columns = entries.dyads
-    if columns is None:
-        # An unobserved dyad needs no features.
-        seen = rows if is_below(options.unranked) else _stand_in(rows, np.isnan(values))
-        columns = features.gather(sheet, sheet.spare(options.dyad_features), seen, options)
-    dyads, dyad_encoding = features.encoded(columns, long.index, sheet.name, options)
-    by_dyad = []
-    if dyads is not None:
-        by_dyad = list(range(dyads.values.shape[1]))
-        long = pd.concat([long, pd.DataFrame(dyads.values, copy=False)], axis=1)
-    try:
-        data: Any = Rankings.from_frame(
-            long,
-            ranking="ranking",
-            item=None if item is None else "item",
-            context=None if context is None else "context",
-            **{"score" if entries.are_scores else "rank": "value"},
-            lower_is_better=options.lower_is_better,
-            unranked=options.unranked,
-            dyad_features=by_dyad,
-            contexts=contexts,
-            items=items,
-        )._data
-    except ValueError as error:
-        _refuse_repeats(entries, long)
-        raise ValueError(f"{sheet.name}: {error}") from None
-
-    if data.arrays.varying and entries.context is None and not options.varying_context:
         raise ValueError(
-            f"{sheet.name}: some rankings in {options.ranking!r} span several contexts in "
-            f"{options.context!r}. If their ids start again for each context, name both columns "
-            "in ranking=; if they do compare contexts, pass varying_context=True"
+            Message(
+                f"{sheet.name}: item features need ",
+                Option("item"),
+                ", the column that names the item",
+            )
         )
-    data = attach(data, None, _weights(entries, ranking, options))
-    data = replace(
-        data,
-        names=None if entries.ranking is None else data.names.rename(options.ranking),
-        item_names=None if item is None else data.item_names.rename(options.item),
-        feature_names=None if dyads is None else dyads.columns,
-        encodings=Encodings(context_encoding, item_encoding, dyad_encoding),
+    dyads, dyad_encoding = _dyad_features(entries, options)
+
+    table = LongTable(
+        _used_ids(ranking, "ranking", contexts if context is None else None),
+        item_ids,
+        None if context is None else _used_ids(context, "context", contexts),
+        values,
+        entries.are_scores,
+        options.lower_is_better,
+        is_below(options.unranked),
     )
-    if entries.ranking is None and data.contexts is not None and context is None:
-        data = replace(data, contexts=replace(data.contexts, index=None))
-    if unused := [column for column in sheet.columns if column not in sheet.used]:
+
+    def encode_dyads(order: Ints) -> Table:
+        assert dyad_encoding is not None
+        return dyad_encoding.encode(dyads.iloc[table.kept].iloc[order], sheet.name, keep_dense=True)
+
+    builder = table.build(dyad_encoding and encode_dyads, sheet.name, entries.describe_repeat)
+    if builder.arrays.varying and entries.context is None and not options.varying_context:
+        raise ValueError(
+            Message(
+                f"{sheet.name}: some rankings in {options.ranking!r} span several contexts in "
+                f"{options.context!r}. If their ids start again for each context, name both "
+                "columns in ",
+                Option("ranking"),
+                "; if they do compare contexts, pass ",
+                Option("varying_context", True),
+            )
+        )
+    builder.attach(weights=_weights(entries, ranking, options))
+    builder.encodings = Encodings(context_encoding, item_encoding, dyad_encoding)
+    builder.names = None if entries.ranking is None else table.ranking.names.rename(options.ranking)
+    if entries.ranking is None and builder.contexts is not None and context is None:
+        builder.contexts = replace(builder.contexts, index=None)
+    unused = [column for column in sheet.columns if column not in sheet.used]
+    if unused:
         notes.append(f"columns not used: {show_some(unused, 8)}")
-    return Reading(data, notes, options, bool(np.isnan(values).any()))
+    return Reading(Rankings._of(builder), notes, options, bool(np.isnan(values).any()))
 
 
-def _stand_in(rows: Ints, blank: Any) -> Ints:
-    return np.where(blank, rows[np.argmin(blank)], rows) if blank.any() else rows
+def _used_ids(ids: pd.Categorical, name: str | None, table: Table | None = None) -> IdColumn:
+    """Return the ids that some entry has, with their rows of a table."""
+    codes, names = distinct(ids, "id", str)
+    names = names.rename(name)
+    return IdColumn(codes, names, None if table is None else table.join(names, "the table"))
+
+
+def _item_ids(ids: pd.Categorical, table: Table | None, name: str | None) -> IdColumn:
+    """Return all items of the table or, without one, those that some entry has."""
+    if table is None:
+        return _used_ids(ids, name)
+    return IdColumn(ids.codes, table.labels.rename(name), table)
+
+
+def _dyad_features(entries: Entries, options: Options) -> tuple[pd.DataFrame, Encoding | None]:
+    """Return each entry's features as they are written, and their encoding."""
+    sheet, rows, columns = entries.sheet, entries.rows, entries.dyads
+    if columns is None and options.dyad_features:
+        blank = np.isnan(entries.values)
+        if not is_below(options.unranked):
+            # An unobserved dyad needs no features, so it borrows those of the first observed one.
+            rows = np.where(blank, rows[np.argmin(blank)], rows)
+        columns = features.gather(sheet, sheet.select_unused(options.dyad_features), rows, options)
+    frame = pd.DataFrame(columns, copy=False)
+    return frame, Encoding.of(frame, impute=options.missing == "impute") if columns else None
+
+
+class _Code(float):
+    """A number that shows as it would be typed: -1, not -1.0."""
+
+    def __repr__(self) -> str:
+        return f"{self:g}"
+
+
+def _check_ranks(entries: Entries, ranking: pd.Categorical) -> None:
+    """Refuse what is no rank, a score in a rank's place, and a rank of 0 that may be a blank."""
+    ranks, place = entries.values, entries.place
+    check_ranks(
+        ranks,
+        lambda k: Message(
+            f"{place(k)}: {ranks[k]:g} is no rank; pass ",
+            Option("blank", _Code(ranks[k])),
+            " if it stands for an unranked item, or ",
+            Option("score"),
+            " or ",
+            Option("scores"),
+            " if these are scores",
+        ),
+    )
+    refuse_first(
+        np.abs(np.rint(2 * ranks) - 2 * ranks) > 0,
+        lambda k: Message(
+            f"{place(k)}: {ranks[k]:g} is no rank; pass ",
+            Option("score"),
+            " or ",
+            Option("scores"),
+            ", and ",
+            Option("lower_is_better", True),
+            " if it is",
+        ),
+    )
+    zeros = np.flatnonzero(ranks == 0)
+    again = pd.Index(ranking.codes[zeros]).duplicated()
+    if len(zeros) and (again.any() or len(zeros) < len(ranking.categories)):
+        raise ValueError(
+            Message(
+                f"{place(zeros[np.argmax(again)])}: rank 0 could mean best or unranked; pass ",
+                Option("blank", 0),
+                " if it means unranked, or else read the ranks as scores, with ",
+                Option("lower_is_better", True),
+            )
+        )
 
 
 def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -> list[str]:
-    """Refuse to guess what a blank, a rank of 0 or an absent item means; say what they did."""
+    """Refuse to guess what a blank or an absent item means, and say what they did."""
     sheet, values = entries.sheet, entries.values
-    if not len(values):
-        raise ValueError(f"{sheet.name} ranks no item")
-
-    def place(entry: Any) -> str:
-        columns = entries.value_columns
-        column = columns[entry % len(columns)] if columns else None
-        return sheet.place(entries.rows[entry], column)
-
-    if not entries.are_scores:
-        if (odd := np.flatnonzero(np.isinf(values) | (values < 0))).size:
-            raise ValueError(
-                f"{place(odd[0])}: {values[odd[0]]:g} is no rank; pass blank={values[odd[0]]:g} if "
-                "it stands for an unranked item, or score= or scores= if these are scores"
-            )
-        if (odd := np.flatnonzero(np.abs(np.rint(2 * values) - 2 * values) > 0)).size:
-            raise ValueError(
-                f"{place(odd[0])}: {values[odd[0]]:g} is no rank; pass score= or scores=, and "
-                "lower_is_better=True if it is"
-            )
-        zeros = np.flatnonzero(values == 0)
-        again = pd.Index(ranking.codes[zeros]).duplicated()
-        if len(zeros) and (again.any() or len(zeros) < len(ranking.categories)):
-            raise ValueError(
-                f"{place(zeros[np.argmax(again)])}: rank 0 could mean best or unranked; pass "
-                "blank=0 if it means unranked, or else read the ranks as scores, with "
-                "lower_is_better=True"
-            )
     blank = np.isnan(values)
     if blank.any():
-        gap = place(np.argmax(blank))
+        gap = entries.place(np.argmax(blank))
     elif entries.gaps_unclear and entries.item is not None:
         n_items = len(entries.item.categories)
         lengths = np.bincount(ranking.codes, minlength=len(ranking.categories))
@@ -179,9 +255,14 @@ def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -
         if options.unranked is None:
             lacking = entries.item.categories.difference(entries.item[ranking == ranking[short]])
             raise ValueError(
-                f"{sheet.place(entries.rows[short])}: this ranking lacks {show_some(lacking, 3)}; "
-                "pass unranked='below' if such items lost to the listed ones (top-k), or "
-                "unranked='unobserved' if they were not shown"
+                Message(
+                    f"{sheet.place(entries.rows[short])}: this ranking lacks "
+                    f"{show_some(lacking, 3)}; pass ",
+                    Option("unranked", "below"),
+                    " if such items lost to the listed ones (top-k), or ",
+                    Option("unranked", "unobserved"),
+                    " if they were not shown",
+                )
             )
         gap = None
     else:
@@ -191,7 +272,7 @@ def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -
 
 
 def _side(entries: Entries, ids: pd.Categorical, kind: str, options: Options) -> Any:
-    """Return the contexts' or the items' table, its encoding, and the ids as it has them."""
+    """Return the contexts' or the items' ids as their table has them, it, and its encoding."""
     sheet, rows, is_item = entries.sheet, entries.rows, kind == "item"
     side = features.open_side(options.items if is_item else options.contexts, f"{kind}s", options)
     patterns = options.item_features if is_item else options.context_features
@@ -199,41 +280,33 @@ def _side(entries: Entries, ids: pd.Categorical, kind: str, options: Options) ->
     if side is not None:
         name = options.item if is_item else options.context or options.ranking
         known = features.side_ids(side, name, ids.categories)
-    own, outside = features.split_columns(patterns, sheet, side, getattr(known, "name", None))
-    for column in own:
-        hint = "a feature of both the context and the item belongs in dyad_features="
+    inside, outside = features.split_columns(patterns, sheet, side, getattr(known, "name", None))
+    for column in inside:
+        hint = Message(
+            "a feature of both the context and the item belongs in ", Option("dyad_features")
+        )
         features.require_constant(sheet, column, sheet.feature(column), ids, rows, hint)
-    columns = features.gather(sheet, own, features.first_rows(ids, rows) if own else [], options)
+    columns = (
+        features.gather(sheet, inside, features.first_rows(ids, rows), options) if inside else {}
+    )
     index = ids.categories
     if side is not None and known is not None:
         found: Any = features.join(ids, known, side.name, sheet, rows)
-        if is_item and not own:
+        if is_item and not inside:
             # Items that nobody ranked stay, so that they can be predicted or lie in a tail.
             ids = pd.Categorical.from_codes(found[ids.codes], known, validate=False)
             index, found = known, slice(None)
         columns |= features.gather(side, outside, found, options)
     table, encoding = features.encoded(columns, index, f"the {kind} features", options)
-    return table, encoding, ids
+    return ids, table, encoding
 
 
 def _weights(entries: Entries, ranking: pd.Categorical, options: Options) -> Floats | None:
     if options.weight is None:
         return None
     sheet, rows = entries.sheet, entries.rows
-    weights = sheet.numbers(column := sheet.find(options.weight))
-    if (odd := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))).size:
-        raise ValueError(f"{sheet.place(odd[0], column)}: a weight must be a number of 0 or more")
+    column, problem = sheet.find(options.weight), "a weight must be a number of 0 or more"
+    weights = sheet.numbers(column)
+    check_weights(weights, lambda row: f"{sheet.place(row, column)}: {problem}")
     features.require_constant(sheet, column, weights, ranking, rows, "a ranking has one weight")
     return weights[features.first_rows(ranking, rows)]
-
-
-def _refuse_repeats(entries: Entries, long: pd.DataFrame) -> None:
-    keys = long[[name for name in ("ranking", "item", "context") if name in long]]
-    if "item" in keys and (again := np.flatnonzero(keys.duplicated())).size:
-        sheet, rows = entries.sheet, entries.rows
-        first = np.argmax((keys == keys.iloc[again[0]]).all(axis=1))
-        raise ValueError(
-            f"{sheet.place(rows[again[0]])}: item {show(keys['item'].iloc[again[0]])} is in this "
-            f"ranking already ({sheet.unit} {sheet.frame.index[rows[first]]}); each item may "
-            "appear once per ranking, so name a column of folds or tasks in ranking= too"
-        ) from None

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import show, show_some
+from dyad._utils.messages import Message, Option, show
 from dyad._utils.typing import Ints
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import UNNAMED, Sheet, folded, frame_sheet
 from dyad.io.table.sources import open_table
+from dyad.rankings.checks import check_constant, first_entries, refuse_first
 from dyad.rankings.encoding import Encoding
-from dyad.rankings.tables import Table, match_ids
+from dyad.rankings.ids import find_rows, match_ids
+from dyad.rankings.tables import Table
 
 
 def open_side(source: Any, what: str, options: Options, page: str | None = None) -> Sheet | None:
@@ -41,9 +43,9 @@ def side_ids(side: Sheet, name: str | None, wanted: pd.Index | None = None) -> p
                 )
     if not ids.is_unique:
         again = np.argmax(ids.duplicated())
-        first = side.frame.index[np.argmax(ids == ids[again])]
+        first = side.line(np.argmax(ids == ids[again]))
         raise ValueError(
-            f"{side.place(again, column)}: id {show(ids[again])} is on {side.unit} {first} too; "
+            f"{side.place(again, column)}: id {show(ids[again])} is on {first} too; "
             "each id may appear once"
         )
     return ids
@@ -51,38 +53,39 @@ def side_ids(side: Sheet, name: str | None, wanted: pd.Index | None = None) -> p
 
 def join(ids: pd.Categorical, known: pd.Index, table: str, sheet: Sheet, rows: Ints) -> Ints:
     """Return the position in `known` of each distinct id; `rows` are where the ids stand."""
-    found = match_ids(known, ids.categories)
-    if (lacking := np.flatnonzero(found < 0)).size:
-        row = rows[np.argmax(ids.codes == lacking[0])]
-        raise ValueError(
-            f"{sheet.place(row)}: id {show(ids.categories[lacking[0]])} is not in {table}, whose "
-            f"ids are {show_some(known)}"
-        )
-    return found
+    return find_rows(
+        known, ids.categories, table, lambda code: sheet.place(rows[np.argmax(ids.codes == code)])
+    )
 
 
 def gather(sheet: Sheet, columns: Sequence[str], rows: Any, options: Options) -> dict[str, Any]:
     """Return some rows of feature columns, and refuse gaps unless they are to be imputed."""
     sheet.categorical.update(c for name in options.categorical for c in sheet.matches(name))
-    result = {}
-    for column in columns:
-        result[column] = values = sheet.feature(column)[rows]
-        problems = [(pd.isna(values), "is missing; pass missing='impute', or fill it in")]
-        problems = problems[options.missing == "impute" :]
+
+    def checked(column: str) -> Any:
+        def cell(k: int) -> str:
+            return sheet.place(np.arange(len(sheet))[rows][k], column)
+
+        values = sheet.feature(column)[rows]
+        if options.missing != "impute":
+            refuse_first(
+                pd.isna(values),
+                lambda k: Message(
+                    f"{cell(k)}: the feature is missing; pass ",
+                    Option("missing", "impute"),
+                    ", or fill it in",
+                ),
+            )
         if not isinstance(values, pd.Categorical):
-            problems.append((np.isinf(values), "is infinite"))
-        for marked, problem in problems:
-            if marked.any():
-                row = np.arange(len(sheet))[rows][np.argmax(marked)]
-                raise ValueError(f"{sheet.place(row, column)}: the feature {problem}")
-    return result
+            refuse_first(np.isinf(values), lambda k: f"{cell(k)}: the feature is infinite")
+        return values
+
+    return {column: checked(column) for column in columns}
 
 
 def first_rows(ids: pd.Categorical, rows: Ints) -> Ints:
     """Return the row on which each distinct id first stands."""
-    first = np.zeros(len(ids.categories), np.int64)
-    first[ids.codes[::-1]] = rows[::-1]
-    return first
+    return rows[first_entries(ids.codes, len(ids.categories))]
 
 
 def require_constant(
@@ -90,14 +93,13 @@ def require_constant(
 ) -> None:
     """Refuse a column that has two values for one id."""
     values = values.codes if isinstance(values, pd.Categorical) else values
-    first = first_rows(ids, rows)[ids.codes]
-    own, earlier = values[rows], values[first]
-    if (differs := (own != earlier) & ~(np.isnan(own) & np.isnan(earlier))).any():
-        k = np.argmax(differs)
-        raise ValueError(
-            f"{sheet.place(rows[k], column)}: id {show(ids[k])} has another value on "
-            f"{sheet.unit} {sheet.frame.index[first[k]]}; {hint}"
-        )
+    firsts = first_entries(ids.codes, len(ids.categories))[ids.codes]
+
+    def describe(k: int, _: int) -> Message:
+        problem = f"id {show(ids[k])} has another value on {sheet.line(rows[firsts[k]])}"
+        return Message(f"{sheet.place(rows[k], column)}: {problem}; ", hint)
+
+    check_constant(values[rows, None], firsts, describe)
 
 
 def split_columns(
@@ -105,12 +107,12 @@ def split_columns(
 ) -> tuple[list[str], list[str]]:
     """Return the main table's feature columns, and the side table's: all, unless some are named."""
     if side is None:
-        return sheet.spare(patterns), []
+        return sheet.select_unused(patterns), []
     outside = [pattern for pattern in patterns if side.matches(pattern)]
     # Beside named columns, one without a name holds row numbers.
     named = [column for column in side.columns if not column.startswith(UNNAMED)] or side.columns
-    own = sheet.spare(pattern for pattern in patterns if pattern not in outside)
-    return own, [column for column in side.select(outside or named) if column != id_column]
+    inside = sheet.select_unused(pattern for pattern in patterns if pattern not in outside)
+    return inside, [column for column in side.select(outside or named) if column != id_column]
 
 
 def encoded(

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from dyad._utils.messages import show_some
+from dyad._utils.messages import Message, Option, show_some
 from dyad.io.table.features import open_side
 from dyad.io.table.options import LAYOUT, Options
 from dyad.io.table.sheet import Sheet, folded
@@ -26,13 +26,13 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
     contexts = open_side(options.contexts, "contexts", options)
     items = open_side(options.items, "items", options)
     options = replace(options, contexts=contexts, items=items)
-    sheets = [own for own in (sheet, contexts, items) if own is not None]
+    sheets = [table for table in (sheet, contexts, items) if table is not None]
     for name in options.categorical:
-        if not any(own.matches(name) or "{}" in str(name) for own in sheets):
+        if not any(table.matches(name) or "{}" in str(name) for table in sheets):
             sheet.select([name])
-    for own in sheets:
+    for table in sheets:
         patterns = (str(name).replace("{}", "*") for name in options.categorical)
-        own.categorical.update(column for name in patterns for column in own.matches(name))
+        table.categorical.update(column for name in patterns for column in table.matches(name))
 
     def called(role: str, side: Sheet | None = None) -> str | None:
         names = (*([] if side is None else side.columns[:1]), *_NAMES[role])
@@ -41,12 +41,28 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
     if not options.given() & set(LAYOUT):
         found: dict[str, Any] = {role: called(role) for role in _NAMES if role in LAYOUT}
         found |= {"choices": _choice_columns(sheet), "ranks": _label_columns(sheet)}
-        if len(found := {role: value for role, value in found.items() if value}) != 1:
+        found = {role: value for role, value in found.items() if value}
+        if len(found) != 1:
             raise ValueError(
-                f"{sheet.name} has the columns {show_some(sheet.columns, 12)}, which leave open "
-                "what was ranked, and whether by ranks or by scores. Pass rank= or score= for a "
-                "row for each dyad; ranks= or scores= for a column for each item; or choices=, "
-                "ordering=, or winner= and loser="
+                Message(
+                    f"{sheet.name} has the columns {show_some(sheet.columns, 12)}, which leave "
+                    "open what was ranked, and whether by ranks or by scores. Pass ",
+                    Option("rank"),
+                    " or ",
+                    Option("score"),
+                    " for a row for each dyad; ",
+                    Option("ranks"),
+                    " or ",
+                    Option("scores"),
+                    " for a column for each item; or ",
+                    Option("choices"),
+                    ", ",
+                    Option("ordering"),
+                    ", or ",
+                    Option("winner"),
+                    " and ",
+                    Option("loser"),
+                )
             )
         if "ranks" in found and not options.context_features and contexts is None:
             found["context_features"] = [c for c in sheet.columns if re.fullmatch(r"[xXaA]\d+", c)]
@@ -69,8 +85,14 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
         ranking, item = ranking or rest[0], item or rest[0]
     if ranking is None or (item is None and not options.dyad_features):
         raise ValueError(
-            f"{sheet.name}: pass ranking= and item=, the columns that say who ranks and what is "
-            f"ranked; the candidates are {show_some(rest, 12)}"
+            Message(
+                f"{sheet.name}: pass ",
+                Option("ranking"),
+                " and ",
+                Option("item"),
+                ", the columns that say who ranks and what is ranked; the candidates are "
+                f"{show_some(rest, 12)}",
+            )
         )
     return replace(options, ranking=ranking, item=item)
 
@@ -81,7 +103,8 @@ def _choice_columns(sheet: Sheet) -> list[str]:
     for k in range(1, len(sheet.columns) + 1):
         word = _ORDINALS[k - 1] if k <= len(_ORDINALS) else f"{k}th"
         pattern = rf"({word}|{k}(st|nd|rd|th))( choice)?|choice ?{k}"
-        if len(found := [c for c in sheet.columns if re.fullmatch(pattern, folded(c))]) != 1:
+        found = [c for c in sheet.columns if re.fullmatch(pattern, folded(c))]
+        if len(found) != 1:
             break
         columns += found
     return columns if len(columns) > 1 else []

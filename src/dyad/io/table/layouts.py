@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from dyad._utils.messages import as_text, show, show_some
+from dyad._utils.messages import Message, Option, as_text, show, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table import features
 from dyad.io.table.cells import NO_NUMBER, NO_TEXT, as_ids, parse_numbers
@@ -34,24 +34,24 @@ def read_layout(sheet: Sheet, options: Options) -> Reading:
 
 
 def _entries(sheet: Sheet, options: Options) -> Entries:
-    own = ("context_features", "item_features", "blank", *_COMMON)
+    common = ("context_features", "item_features", "blank", *_COMMON)
     if options.ranks or options.scores:
         direction = ("scores", "lower_is_better") if options.scores else ("ranks",)
-        options.only("a column for each item", "dyad_features", *direction, *own)
+        options.only("a column for each item", "dyad_features", *direction, *common)
         entries = wide(sheet, options)
     elif options.choices:
-        options.only("choice columns", "choices", *own)
+        options.only("choice columns", "choices", *common)
         entries = _choices(sheet, options)
     elif options.ordering is not None:
-        options.only("a column of orderings", "ordering", *own)
+        options.only("a column of orderings", "ordering", *common)
         entries = orderings(sheet, sheet.find(options.ordering), blank=options.blank)
     elif options.winner is not None:
-        options.only("votes", "winner", "loser", *own)
+        options.only("votes", "winner", "loser", *common)
         entries = _votes(sheet, sheet.find(options.winner), sheet.find(options.loser))
     else:
         direction = ("rank",) if options.score is None else ("score", "lower_is_better")
         more = "item", "dyad_features", "varying_context"
-        options.only("a row for each dyad", *more, *direction, *own)
+        options.only("a row for each dyad", *more, *direction, *common)
         return long(sheet, options)
     return entries if options.ranking is None else _named(entries, sheet.find(options.ranking))
 
@@ -60,10 +60,16 @@ def _named(entries: Entries, column: str) -> Entries:
     """Give each row's ranking its id."""
     sheet = entries.sheet
     ids = sheet.ids(column)
-    if (again := np.flatnonzero(pd.Index(ids.codes).duplicated())).size:
+    again = np.flatnonzero(pd.Index(ids.codes).duplicated())
+    if again.size:
         raise ValueError(
-            f"{sheet.place(again[0], column)}: id {show(ids[again[0]])} has a row already; if it "
-            "gave several rankings, name the column in context= rather than ranking="
+            Message(
+                f"{sheet.place(again[0], column)}: id {show(ids[again[0]])} has a row already; if "
+                "it gave several rankings, name the column in ",
+                Option("context"),
+                " rather than ",
+                Option("ranking"),
+            )
         )
     ranking = ids[entries.rows].remove_unused_categories()
     return replace(entries, ranking=ranking, layout=f"{entries.layout}, ids in {column!r}")
@@ -73,8 +79,8 @@ def _values(sheet: Sheet, column: str, options: Options) -> Floats:
     codes = [as_text(code) for code in options.blank]
     if sheet.frame[column].dtype.kind not in "biuf":
         rows, texts = sheet.texts(column)
-        own = [None if text in codes else _ORDINAL.sub(r"\1", text) for text in texts]
-        cells = pd.DataFrame({column: np.array([*own, None], object)[rows]}, sheet.frame.index)
+        cleaned = [None if text in codes else _ORDINAL.sub(r"\1", text) for text in texts]
+        cells = pd.DataFrame({column: np.array([*cleaned, None], object)[rows]}, sheet.frame.index)
         sheet = replace(sheet, frame=cells, as_written=lambda _: None)
     values = sheet.numbers(column)
     if not codes:
@@ -110,7 +116,7 @@ def long(sheet: Sheet, options: Options) -> Entries:
 def _by_item(sheet: Sheet, pattern: str) -> dict[str, str]:
     """Return each item's column, for a name or pattern in which {} stands for the item."""
     before, marked, after = str(pattern).partition("{}")
-    columns = sheet.spare([f"{before}*{after}" if marked else pattern])
+    columns = sheet.select_unused([f"{before}*{after}" if marked else pattern])
     if len(columns) > 1:
         columns = [column for column in columns if not _NO_ITEM.fullmatch(column)]
     if not marked:
@@ -130,10 +136,20 @@ def wide(sheet: Sheet, options: Options) -> Entries:
     }
     if len(columns) < 2:
         raise ValueError(
-            f"{sheet.name}: ranks= and scores= take a column for each item, but found "
-            f"{show_some(list(columns)) or 'none'}; for a row for each dyad, pass rank= or score="
+            Message(
+                f"{sheet.name}: ",
+                Option("ranks"),
+                " and ",
+                Option("scores"),
+                f" take a column for each item, but found {show_some(list(columns)) or 'none'}; "
+                "for a row for each dyad, pass ",
+                Option("rank"),
+                " or ",
+                Option("score"),
+            )
         )
-    if _TOTAL.fullmatch(label := str(sheet.frame.iloc[-1, 0]).strip()):
+    label = str(sheet.frame.iloc[-1, 0]).strip()
+    if _TOTAL.fullmatch(label):
         raise ValueError(f"{sheet.place(-1)}: {label!r} seems to sum up the rows; delete that row")
     n, n_items, are_scores = len(sheet), len(columns), bool(options.scores)
     values = np.column_stack([_values(sheet, column, options) for column in columns.values()])
@@ -177,8 +193,8 @@ def _cells(sheet: Sheet, columns: list[str], blank: set[str]) -> tuple[Ints, Int
     """Return the row, the column's number and the id of each filled cell, row by row."""
     codes, texts = [], [""]
     for column in columns:
-        own, found = sheet.texts(column)
-        codes.append(np.where(own < 0, 0, own + len(texts)))
+        local, found = sheet.texts(column)
+        codes.append(np.where(local < 0, 0, local + len(texts)))
         texts += ["" if text in blank else text for text in found]
     ids = as_ids(np.column_stack(codes).ravel(), texts)
     filled = np.flatnonzero(ids.codes >= 0)
@@ -188,13 +204,13 @@ def _cells(sheet: Sheet, columns: list[str], blank: set[str]) -> tuple[Ints, Int
 def _choices(sheet: Sheet, options: Options) -> Entries:
     columns = []
     for pattern in options.choices:
-        found = sheet.spare([pattern])
+        found = sheet.select_unused([pattern])
         numbers = [re.findall(r"\d+", column) for column in found]
-        if all(len(own) == 1 for own in numbers):  # choice 10 comes after choice 2
-            found = [found[k] for k in np.argsort([float(own[0]) for own in numbers])]
+        if all(len(digits) == 1 for digits in numbers):  # choice 10 comes after choice 2
+            found = [found[k] for k in np.argsort([float(digits[0]) for digits in numbers])]
         columns += [column for column in found if column not in columns]
     if not columns:
-        raise ValueError(f"{sheet.name}: no column is left for choices=")
+        raise ValueError(Message(f"{sheet.name}: no column is left for ", Option("choices")))
     blank = {"-", *NO_TEXT, *map(as_text, options.blank)}
     rows, positions, items = _cells(sheet, columns, blank)
     layout = f"choice columns, best first: {show_some(columns, 6)}"
@@ -219,9 +235,8 @@ def orderings(
         try:
             groups = [] if text.lower() in blank else split(text)
         except ValueError as error:
-            raise ValueError(
-                f"{sheet.place(np.argmax(codes == number), column)}: {error}"
-            ) from None
+            place = sheet.place(np.argmax(codes == number), column)
+            raise ValueError(f"{place}: {error}") from None
         names += [name for group in groups for name in group]
         ranks += [rank for rank, group in enumerate(groups, 1) for _ in group]
         lengths.append(sum(map(len, groups)))
@@ -244,7 +259,7 @@ def _splitter(texts: list[str]) -> Callable[[str], list[list[str]]]:
         listed = re.fullmatch(r"\[(.*)\]", text)
         parts = re.split(mark, listed[1] if listed else text.removesuffix(";"))
         marks = " '\"" if listed else None
-        groups = [[name.strip(marks) for name in re.split("[=~]", own)] for own in parts]
+        groups = [[name.strip(marks) for name in re.split("[=~]", part)] for part in parts]
         if "<" in text or not all(all(group) for group in groups):
             raise ValueError(f"{text!r} is no ordering; write it best first, as in A>B=C")
         return groups

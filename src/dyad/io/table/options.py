@@ -1,68 +1,89 @@
-"""The options of `dyad.read`, checked once."""
+"""The options of `dyad.read`: their names, what each one takes, and their checks."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Annotated, Any, NamedTuple, get_args
 
-from dyad.rankings.data import is_below
+from dyad._utils.messages import Message, Option
+from dyad.rankings.checks import is_below
 
 LAYOUT = ("rank", "score", "ranks", "scores", "choices", "ordering", "winner")
-_SINGLE = ("item", "context", "rank", "score", "ordering", "winner", "loser", "weight")
-_PLURAL = ("ranks", "scores", "choices", "context_features", "item_features", "dyad_features")
+
+
+class Help(NamedTuple):
+    """What an option means and takes: a placeholder such as FILE, choices, or None for a switch."""
+
+    text: str
+    takes: str | tuple[str, ...] | None = "COLUMN"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """See `dyad.read`. Options that take several values end up as tuples."""
+    """See `dyad.read`. The command line makes a flag of each field, in this order.
 
-    contexts: Any = None
-    items: Any = None
-    format: str | None = None
-    ranking: Any = None
-    item: str | None = None
-    context: str | None = None
-    rank: str | None = None
-    score: str | None = None
-    ranks: Any = ()
-    scores: Any = ()
-    choices: Any = ()
-    ordering: str | None = None
-    winner: str | None = None
-    loser: str | None = None
-    varying_context: bool = False
-    weight: str | None = None
-    lower_is_better: bool = False
-    unranked: str | None = None
-    blank: Any = ()
-    context_features: Any = ()
-    item_features: Any = ()
-    dyad_features: Any = ()
-    categorical: Any = ()
-    missing: str | None = None
-    labels: Any = None
-    sheet: str | None = None
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
+    An option whose default is () takes several values, and ends up as a tuple. `ranking` does
+    so only if it names several columns.
+    """
+
+    rank: Annotated[Any, Help("a row for each dyad, with ranks; 1 is best")] = None
+    score: Annotated[Any, Help("a row for each dyad, with scores")] = None
+    ranks: Annotated[
+        Any, Help("a column of ranks for each item; in 'rank_{}', {} is the item")
+    ] = ()
+    scores: Annotated[Any, Help("a column of scores for each item")] = ()
+    choices: Annotated[Any, Help("the first choice, the second, and so on")] = ()
+    ordering: Annotated[Any, Help("strings such as A>B=C")] = None
+    winner: Annotated[Any, Help("votes: the item that won")] = None
+    loser: Annotated[Any, Help("votes: the item that lost")] = None
+    ranking: Annotated[
+        Any, Help("the ranking's id: the person, problem or query; or several columns")
+    ] = ()
+    item: Annotated[Any, Help("the item's id")] = None
+    context: Annotated[Any, Help("the context's id, if it has several rankings")] = None
+    varying_context: Annotated[bool, Help("a ranking may compare several contexts", None)] = False
+    weight: Annotated[Any, Help("each ranking's weight")] = None
+    lower_is_better: Annotated[bool, Help("for scores such as time or error", None)] = False
+    unranked: Annotated[
+        Any,
+        Help(
+            "whether an unranked item lost to the ranked ones (top-k) or was not shown",
+            ("below", "unobserved"),
+        ),
+    ] = None
+    blank: Annotated[Any, Help("codes for an unranked item, such as 0 or 99", "CODE")] = ()
+    contexts: Annotated[
+        Any, Help("a table of context features, with ids in its first column", "FILE")
+    ] = None
+    items: Annotated[
+        Any, Help("a table of item features, with ids in its first column", "FILE")
+    ] = None
+    context_features: Annotated[Any, Help("columns that describe the context")] = ()
+    item_features: Annotated[Any, Help("columns that describe the item")] = ()
+    dyad_features: Annotated[Any, Help("columns that describe the pair")] = ()
+    categorical: Annotated[Any, Help("features that are categories, though they hold numbers")] = ()
+    missing: Annotated[Any, Help("what to do about a missing feature", ("refuse", "impute"))] = None
+    format: Annotated[Any, Help("the file's format", "NAME")] = None
+    labels: Annotated[Any, Help("MULAN's XML file", "FILE")] = None
+    sheet: Annotated[Any, Help("a workbook's sheet", "NAME")] = None
+    sep: Annotated[Any, Help("the separator", "CHAR")] = None
+    decimal: Annotated[Any, Help("the decimal mark, . or ,", "MARK")] = None
+    encoding: Annotated[Any, Help("the text encoding", "NAME")] = None
 
     def __post_init__(self) -> None:
         """Refuse what no file could satisfy."""
-        for name in (*_PLURAL, "categorical", "blank"):
-            value = getattr(self, name)
-            alone = isinstance(value, str | int | float)
-            object.__setattr__(
-                self, name, (value,) if alone else () if value is None else (*value,)
-            )
-        if isinstance(self.ranking, list | tuple):
-            several = tuple(self.ranking) if len(self.ranking) > 1 else None
-            object.__setattr__(self, "ranking", several or next(iter(self.ranking), None))
+        for name in PLURAL:
+            normalise = _one_or_tuple if name == "ranking" else _as_tuple
+            object.__setattr__(self, name, normalise(getattr(self, name)))
         is_below(self.unranked)
         for name, choices in ("missing", ("refuse", "impute")), ("decimal", (".", ",")):
-            if (value := getattr(self, name)) not in (None, *choices):
+            value = getattr(self, name)
+            if value not in (None, *choices):
                 raise ValueError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}")
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\n\r'):
             raise ValueError(f"sep must be one plain character, not {self.sep!r}")
-        if len(given := [name for name in LAYOUT if name in self.given()]) > 1:
-            raise ValueError(f"{given[0]}= and {given[1]}= are two layouts; pass one of them")
+        layouts = [Option(name) for name in LAYOUT if name in self.given()]
+        if len(layouts) > 1:
+            problem = " are two layouts; pass one of them"
+            raise ValueError(Message(layouts[0], " and ", layouts[1], problem))
 
     def of_file(self) -> "Options":
         """Return only the options that say how text is written."""
@@ -70,7 +91,7 @@ class Options:
 
     def given(self) -> set[str]:
         """Return the names of the options that are set."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {name: getattr(self, name) for name in HELP}
         return {
             name
             for name, value in values.items()
@@ -79,12 +100,30 @@ class Options:
 
     def only(self, what: str, *names: str) -> None:
         """Refuse options that would be ignored."""
-        if extra := self.given() - {"format", "encoding", "sep", "decimal", "missing", *names}:
-            raise ValueError(f"{min(extra)}= does not apply to {what}")
+        extra = self.given() - {"format", "encoding", "sep", "decimal", "missing", *names}
+        if extra:
+            raise ValueError(Message(Option(min(extra)), f" does not apply to {what}"))
 
     def named_columns(self) -> list[str]:
         """Return the columns that the main table must have."""
-        names = [getattr(self, name) for name in _SINGLE]
+        names = [getattr(self, name) for name in _SINGLE_COLUMNS]
         names += self.ranking if isinstance(self.ranking, tuple) else [self.ranking]
         names += [*self.ranks, *self.scores, *self.choices]
         return [str(name) for name in names if name is not None and not {"*", "{"} & set(str(name))]
+
+
+HELP: dict[str, Help] = {field.name: get_args(field.type)[1] for field in fields(Options)}
+PLURAL = [field.name for field in fields(Options) if field.default == ()]
+_SINGLE_COLUMNS = [name for name in HELP if HELP[name].takes == "COLUMN" and name not in PLURAL]
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    return (value,) if isinstance(value, str | int | float) else tuple(value)
+
+
+def _one_or_tuple(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return value
+    return tuple(value) if len(value) > 1 else next(iter(value), None)

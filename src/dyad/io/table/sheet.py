@@ -12,20 +12,22 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import as_text, show_some
+from dyad._utils.messages import Message, Option, as_text, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table.cells import NO_TEXT, as_ids, parse_numbers
-from dyad.rankings.tables import distinct
+from dyad.rankings.checks import refuse_first
+from dyad.rankings.ids import distinct
 from dyadcore.arrays import offsets_from
 from dyadcore.parallel import count_threads, ordered_map, slices
 
 UNNAMED = "(column "
+_REPEATED = re.compile(r" \(repeated, column \d+\)$")
 _MOST_LEVELS, _BLOCK_ROWS = 1000, 1 << 19
 
 
 def folded(name: Any) -> str:
     """Return a column's name as it is matched: letter case, spaces and underscores aside."""
-    return re.sub(r"[\s_]+", " ", str(name)).strip().casefold()
+    return re.sub(r"[\s_]+", " ", _REPEATED.sub("", str(name))).strip().casefold()
 
 
 @dataclass(eq=False)
@@ -56,42 +58,40 @@ class Sheet:
     def part(self, rows: slice) -> Sheet:
         """Return some rows."""
         written = self.as_written
-        return replace(
-            self,
-            frame=self.frame.iloc[rows],
-            as_written=lambda column: None if (own := written(column)) is None else own.iloc[rows],
-        )
+
+        def as_written(column: str) -> pd.Series | None:
+            text = written(column)
+            return None if text is None else text.iloc[rows]
+
+        return replace(self, frame=self.frame.iloc[rows], as_written=as_written)
 
     def joined(self, other: Sheet) -> Sheet:
         """Return these few rows, and then those of a later piece of the same file."""
         # Their text is taken now, or each piece would keep all earlier ones alive.
         head = self.frame.copy()
         for column in head.columns:
-            if (
-                self.frame[column].dtype.kind in "bif"
-                and (own := self.as_written(column)) is not None
-            ):
-                head[column] = own.to_numpy()
+            text = self.as_written(column) if self.frame[column].dtype.kind in "bif" else None
+            if text is not None:
+                head[column] = text.to_numpy()
         # A piece lacks a column without a name if that is empty in it.
         frame, written = pd.concat([self.frame, other.frame], join="inner"), other.as_written
 
         def as_written(column: str) -> pd.Series | None:
-            own = written(column)
-            if (
-                own is None
-                and head[column].dtype == other.frame[column].dtype == frame[column].dtype
-            ):
+            text, parsed = written(column), other.frame[column]
+            if text is None and head[column].dtype == parsed.dtype == frame[column].dtype:
                 return None
-            return pd.concat(
-                [head[column].astype(object), other.frame[column] if own is None else own]
-            )
+            return pd.concat([head[column].astype(object), parsed if text is None else text])
 
         return replace(other, frame=frame, as_written=as_written)
+
+    def line(self, row: Any) -> str:
+        """Name a row, given by its position, within its file."""
+        return f"{self.unit} {self.frame.index[row]}"
 
     def place(self, row: Any, column: str | None = None) -> str:
         """Name a row, given by its position, or one of its cells."""
         cell = "" if column is None else f", column {column!r}"
-        return f"{self.name}, {self.unit} {self.frame.index[row]}{cell}"
+        return f"{self.name}, {self.line(row)}{cell}"
 
     def matches(self, pattern: Any) -> list[str]:
         """Return the columns with a name, or else those that fit it as a pattern with *."""
@@ -108,31 +108,32 @@ class Sheet:
         """Return the columns for some names or patterns, each of which must have one."""
         found: list[str] = []
         for pattern in patterns:
-            if not (own := self.matches(pattern)):
+            columns = self.matches(pattern)
+            if not columns:
                 raise ValueError(
                     f"{self.name} has no column {pattern!r}; its columns are "
                     f"{show_some(self.columns, 20)}"
                 )
-            found += own
-        if twice := [column for column in found if column.endswith(" ")]:
-            raise ValueError(f"{self.name} has two columns {twice[0].strip()!r}")
+            found += columns
+        for column in found:
+            if _REPEATED.search(column):
+                raise ValueError(f"{self.name} has two columns {_REPEATED.sub('', column)!r}")
         return list(dict.fromkeys(found))
 
-    def spare(self, patterns: Iterable[Any]) -> list[str]:
+    def select_unused(self, patterns: Iterable[Any]) -> list[str]:
         """Return what `select` does, but a wildcard passes over unnamed and used columns."""
-        return list(
-            dict.fromkeys(
-                column
-                for pattern in patterns
-                for column in self.select([pattern])
-                if "*" not in str(pattern)
-                or not (column in self.used or column.startswith(UNNAMED))
-            )
-        )
+        found = []
+        for pattern in patterns:
+            columns = self.select([pattern])
+            if "*" in str(pattern):
+                columns = [c for c in columns if c not in self.used and not c.startswith(UNNAMED)]
+            found += columns
+        return list(dict.fromkeys(found))
 
     def find(self, name: Any) -> str:
         """Return the one column with a name."""
-        if len(found := self.select([name])) > 1:
+        found = self.select([name])
+        if len(found) > 1:
             raise ValueError(f"{self.name}: {name!r} fits several columns, {show_some(found)}")
         return found[0]
 
@@ -150,7 +151,7 @@ class Sheet:
         """Add a column whose ids join those of several, and return its name."""
         found = self.select(columns)
         first, *rest = (pd.Series(self.ids(column).rename_categories(as_text)) for column in found)
-        ids = first.astype(str).str.cat([own.astype(str) for own in rest], sep=" / ")
+        ids = first.astype(str).str.cat([part.astype(str) for part in rest], sep=" / ")
         name, written = " / ".join(found), self.as_written
         self.frame = self.frame.assign(**{name: ids.to_numpy()})
         self.as_written = lambda column: None if column == name else written(column)
@@ -164,8 +165,7 @@ class Sheet:
             codes, found = distinct(values.to_numpy(), "id", self.place)
             return pd.Categorical.from_codes(codes, found, validate=False)
         ids = as_ids(*self.texts(column))
-        if (blank := ids.codes < 0).any():
-            raise ValueError(f"{self.place(np.argmax(blank), column)}: the id is blank")
+        refuse_first(ids.codes < 0, lambda row: f"{self.place(row, column)}: the id is blank")
         return ids
 
     def numbers(self, column: str) -> Floats:
@@ -175,33 +175,51 @@ class Sheet:
     def _numbers(self, column: str, *, or_text: bool) -> Any:
         """With `or_text`, return None for a column in which no cell is a number."""
         self.used.add(column)
-        if (values := self.frame[column]).dtype.kind in "biuf":
+        values = self.frame[column]
+        if values.dtype.kind in "biuf":
             return values.to_numpy(np.float32 if values.dtype == np.float32 else np.float64)
         codes, texts = self.texts(column)
         numbers, wrong, unclear = parse_numbers(texts, self.decimal, self.usual_decimal)
         if or_text and wrong.any() and np.isnan(numbers).all():
             return None
-        hint = "; if the column holds categories, name it in categorical=" * or_text
+        hint = (
+            Message("; if the column holds categories, name it in ", Option("categorical"))
+            if or_text
+            else ""
+        )
         for marked, problem in [
-            (wrong, f"is not a number{hint}"),
-            (unclear, "may have decimals or thousands; pass decimal=',' or decimal='.'"),
+            (wrong, Message("is not a number", hint)),
+            (
+                unclear,
+                Message(
+                    "may have decimals or thousands; pass ",
+                    Option("decimal", ","),
+                    " or ",
+                    Option("decimal", "."),
+                ),
+            ),
         ]:
             if marked.any():
                 row = np.argmax(np.append(marked, False)[codes])
-                raise ValueError(f"{self.place(row, column)}: {texts[codes[row]]!r} {problem}")
+                cell = f"{self.place(row, column)}: {texts[codes[row]]!r} "
+                raise ValueError(Message(cell, problem))
         return np.append(numbers, np.nan)[codes]
 
     def feature(self, column: str) -> Any:
         """Return a column as numbers or, if it is text or declared so, as categories."""
         declared = column in self.categorical or self.frame[column].dtype == "category"
-        if not declared and (numbers := self._numbers(column, or_text=True)) is not None:
+        numbers = None if declared else self._numbers(column, or_text=True)
+        if numbers is not None:
             return numbers
         codes, texts = self.texts(column)
         levels = as_ids(codes, ["" if text in NO_TEXT else text for text in texts])
         if not declared and len(levels.categories) > _MOST_LEVELS:
             raise ValueError(
-                f"{self.name}, column {column!r} holds {len(levels.categories):,} different "
-                "texts, and looks like a name; leave it out, or name it in categorical="
+                Message(
+                    f"{self.name}, column {column!r} holds {len(levels.categories):,} different "
+                    "texts, and looks like a name; leave it out, or name it in ",
+                    Option("categorical"),
+                )
             )
         return levels.rename_categories(as_text)
 
@@ -212,10 +230,10 @@ def _factorized(values: pd.Series) -> tuple[Ints, list[Any]]:
     parts = list(
         ordered_map(lambda rows: values.iloc[rows].factorize(), blocks, count_threads(None))
     )
-    merged, found = pd.factorize(np.concatenate([np.asarray(own, object) for _, own in parts]))
-    starts = offsets_from([len(own) for _, own in parts])
-    for rows, (own, _), start, stop in zip(blocks, parts, starts, starts[1:], strict=False):
-        np.append(merged[start:stop], -1).astype(np.int32).take(own, out=codes[rows], mode="wrap")
+    merged, found = pd.factorize(np.concatenate([np.asarray(seen, object) for _, seen in parts]))
+    starts = offsets_from([len(seen) for _, seen in parts])
+    for rows, (local, _), start, stop in zip(blocks, parts, starts, starts[1:], strict=False):
+        np.append(merged[start:stop], -1).astype(np.int32).take(local, out=codes[rows], mode="wrap")
     return codes, found.tolist()
 
 
@@ -230,6 +248,6 @@ def frame_sheet(name: str, frame: pd.DataFrame, first_row: int = 1) -> Sheet:
 def header(cells: Iterable[Any]) -> list[str]:
     """Return the columns' names; one without a name is called by its number."""
     names = pd.Index([str(cell).strip() or f"{UNNAMED}{j})" for j, cell in enumerate(cells, 1)])
-    # Spaces keep repeated names apart, and `select` refuses them, so an unused one does no harm.
-    repeated = enumerate(zip(names, names.duplicated(keep=False), strict=True), 1)
-    return [name + " " * j * int(again) for j, (name, again) in repeated]
+    # A repeated name gets its number, and `select` refuses it, so an unused one does no harm.
+    numbered = enumerate(zip(names, names.duplicated(keep=False), strict=True), 1)
+    return [f"{name} (repeated, column {j})" if twice else name for j, (name, twice) in numbered]

@@ -14,12 +14,12 @@ import pandas as pd
 
 from dyad._utils.extras import import_extra
 from dyad._utils.memory import require_memory
-from dyad._utils.messages import as_text, show_some
+from dyad._utils.messages import Message, Option, as_text, show_some
 from dyad.io.table.arff import read_arff_features
 from dyad.io.table.delimited import read_delimited
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet, folded, frame_sheet
-from dyad.io.table.text import GROWTH, IN_PIECES, holds, read_text
+from dyad.io.table.text import GROWTH, IN_PIECES, is_verbatim, read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -38,7 +38,9 @@ def open_table(source: Any, what: str, options: Options) -> Sheet:
     if path.suffix.lower() in WORKBOOKS:
         return _read_workbook(path, options)
     if options.sheet is not None:
-        raise ValueError(f"sheet= does not apply to {path}, which is no workbook")
+        raise ValueError(
+            Message(Option("sheet"), f" does not apply to {path}, which is no workbook")
+        )
     if path.suffix.lower() == ".arff":
         return read_arff_features(path, options)
     if path.suffix.lower() in PARQUET:
@@ -48,7 +50,7 @@ def open_table(source: Any, what: str, options: Options) -> Sheet:
             frame = file.read().to_pandas()
         return frame_sheet(str(path), frame)
     text = read_text(path, options.encoding)
-    return read_delimited(str(path), text, options, path=path if holds(path, text) else None)
+    return read_delimited(str(path), text, options, path=path if is_verbatim(path, text) else None)
 
 
 def as_path(source: Any, what: str) -> Path:
@@ -65,10 +67,9 @@ def as_path(source: Any, what: str) -> Path:
 def parquet_file(path: Path) -> Iterator[Any]:
     """Yield pyarrow's reader, and name the file in its errors."""
     arrow = import_extra("pyarrow", "parquet", "reading Parquet")
+    parquet = import_extra("pyarrow.parquet", "parquet", "reading Parquet")
     try:
-        with import_extra("pyarrow.parquet", "parquet", "reading Parquet").ParquetFile(
-            path
-        ) as file:
+        with parquet.ParquetFile(path) as file:
             yield file
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
@@ -90,8 +91,12 @@ def _read_workbook(path: Path, options: Options) -> Sheet:
             found = [page for page in map(book.get_sheet_by_name, wanted) if page.height]
             if len(found) != 1:
                 raise ValueError(
-                    f"{path} has the sheets {show_some(names, 12)}; pass sheet= to name the "
-                    f"one that holds the table or, for a table of features, write {path.name}#SHEET"
+                    Message(
+                        f"{path} has the sheets {show_some(names, 12)}; pass ",
+                        Option("sheet"),
+                        " to name the one that holds the table or, for a table of features, "
+                        f"write {path.name}#SHEET",
+                    )
                 )
             name, rows = f"{path}, sheet {found[0].name!r}", found[0].to_python(False)
     except (calamine.CalamineError, zipfile.BadZipFile) as error:
@@ -99,7 +104,6 @@ def _read_workbook(path: Path, options: Options) -> Sheet:
     text = io.StringIO()
     cells = ([" ".join(as_text(cell).splitlines()) for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(cells)
-    own = replace(options, sep=",", decimal=".")
-    sheet = read_delimited(name, text.getvalue().encode(), own)
+    sheet = read_delimited(name, text.getvalue().encode(), replace(options, sep=",", decimal="."))
     sheet.unit, sheet.decimal = "row", options.decimal
     return sheet

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dyad._utils.memory import require_memory, total_memory
+from dyad._utils.messages import Message, Option
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK = 1 << 22
@@ -41,7 +42,8 @@ def read_text(path: Path, encoding: str | None) -> bytes:
     with opened(path) as file:
         while block := file.read(step):
             blocks.append(block)
-            if (size := size + len(block)) > most:
+            size += len(block)
+            if size > most:
                 require_memory(GROWTH * size, f"reading {path}, once unpacked,", IN_PIECES)
     text = to_utf8(b"".join(blocks), encoding, path)
     if not text or text.isspace():
@@ -49,7 +51,7 @@ def read_text(path: Path, encoding: str | None) -> bytes:
     return text
 
 
-def holds(path: Path, text: bytes) -> bool:
+def is_verbatim(path: Path, text: bytes) -> bool:
     """Return whether a long text is its file's content as it is, but perhaps for line ends."""
     if len(text) < _BLOCK or not path.is_file():
         return False
@@ -72,11 +74,16 @@ def to_utf8(raw: bytes, encoding: str | None, path: Path) -> bytes:
                 return to_utf8(raw, "cp1252", path)
             line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise ValueError(
-                f"{path}, line {line}: this is no {found} text; pass encoding=, if it is text"
+                Message(
+                    f"{path}, line {line}: this is no {found} text; pass ",
+                    Option("encoding"),
+                    ", if it is text",
+                )
             ) from None
         raw = text.removeprefix("\ufeff").encode()
     raw = raw.removesuffix(b"\x1a")
-    if (zero := raw.find(b"\0")) >= 0:
+    zero = raw.find(b"\0")
+    if zero >= 0:
         line = raw.count(b"\n", 0, zero) + 1
         raise ValueError(f"{path}, line {line}: there is a zero byte, so this is no text")
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
