@@ -51,5 +51,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(warning: Any, *_: Any, **__: Any) -> None:
-    print(f"dyad: warning: {message_of(warning).spelt(as_flag)}", file=sys.stderr)
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"dyad: warning: {message_of(message).spelt(as_flag)}", file=sys.stderr)

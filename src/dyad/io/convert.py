@@ -26,6 +26,7 @@ from dyad.io.table.sources import PARQUET, WORKBOOKS, as_path, parquet_file
 from dyad.io.table.text import opened, to_utf8
 from dyad.persistence.atomic import new_folder
 from dyad.rankings import Rankings, files
+from dyad.rankings.advice import refusal
 from dyad.rankings.encoding import Encodings, merged
 from dyad.rankings.ids import match_ids
 from dyad.rankings.tables import Table
@@ -90,14 +91,10 @@ def convert_source(
         settled = reading.options or settled
         listed = settled.rank is not None or settled.choices or settled.ordering is not None
         if listed and settled.unranked is None and shortest < len(names) and data._items is None:
-            raise ValueError(
-                Message(
-                    f"{path}: some rankings lack some of the {len(names)} items; pass ",
-                    Option("unranked", "below"),
-                    " if those lost, or ",
-                    Option("unranked", "unobserved"),
-                    " if they were not shown",
-                )
+            raise refusal(
+                f"{path}: some rankings lack some of the {len(names)} items; ",
+                "pass {unranked='below'} if those lost, or {unranked='unobserved'} if they were "
+                "not shown",
             )
         common = Encodings(
             merged([(e.contexts, n) for e, n, _ in encodings], path),

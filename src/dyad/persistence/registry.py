@@ -17,7 +17,7 @@ from dyadcore.trees import Trees
 _Class = TypeVar("_Class", bound=type)
 
 ESTIMATORS: dict[str, Any] = {}
-_RECORDS: dict[str, tuple[type, dict[str, str]]] = {}
+_RECORDS: dict[str, tuple[Any, dict[str, str]]] = {}
 
 
 def record(wire_name: str, /, **attributes: str) -> Callable[[_Class], _Class]:
@@ -44,7 +44,7 @@ def record_node(value: Any) -> Node | None:
     for name, (kind, attributes) in _RECORDS.items():
         if isinstance(value, kind):
             listed = newest().records.get(name)
-            keys = [field.name for field in fields(value)] if listed is None else listed.split()
+            keys = [field.name for field in fields(kind)] if listed is None else listed.split()
             return Node(name, {key: getattr(value, attributes.get(key, key)) for key in keys})
     return None
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, Option, label
+from dyad._utils.messages import label
 from dyad._utils.typing import Flags, Floats, Ints
+from dyad.rankings.advice import refusal
 from dyadcore import structure
 from dyadcore.arrays import RankingArrays
 
@@ -61,14 +62,10 @@ def check_constant(values: Any, firsts: Ints, describe: Callable[[int, int], str
 def is_below(unranked: str | None, first_blank: str | None = None) -> bool:
     """Return whether blanks lose to all ranked items; refuse to guess if there is a blank."""
     if unranked is None and first_blank is not None:
-        raise ValueError(
-            Message(
-                f"{first_blank} is blank, and a blank can mean two things: pass ",
-                Option("unranked", "unobserved"),
-                " if it says nothing about the item, or ",
-                Option("unranked", "below"),
-                " if the item lost to all ranked ones (top-k)",
-            )
+        raise refusal(
+            f"{first_blank} is blank, and a blank can mean two things: ",
+            "pass {unranked='unobserved'} if it says nothing about the item, or "
+            "{unranked='below'} if the item lost to all ranked ones (top-k)",
         )
     if unranked is not None and unranked not in ("unobserved", "below"):
         raise ValueError(f"unranked must be 'unobserved' or 'below', not {unranked!r}")

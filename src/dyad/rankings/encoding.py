@@ -13,8 +13,6 @@ from scipy import sparse
 from dyad._utils.memory import dense, require_memory
 from dyad._utils.messages import (
     IdentifiabilityWarning,
-    Message,
-    Option,
     as_text,
     show,
     show_some,
@@ -22,11 +20,11 @@ from dyad._utils.messages import (
 )
 from dyad._utils.typing import Flags
 from dyad.persistence.registry import record
+from dyad.rankings.advice import refusal
 from dyad.rankings.ids import explicit_names
 from dyad.rankings.tables import Table, read_features, read_numbers
 
 MISSING = "(missing)"
-SIDES = ("contexts", "items", "dyads")
 # A table is stored sparse if it has more cells than this, and at most this share of them is filled.
 _MOST_DENSE_CELLS, _SPARSE_SHARE = 1 << 22, 0.1
 _FEWER = "use fewer categories"
@@ -67,12 +65,9 @@ class Column:
         """Yield the numeric columns in blocks; those of a category's levels are sparse."""
         missing = values.isna().to_numpy()
         if self.fill is None and missing.any():
-            raise ValueError(
-                Message(
-                    f"{what}: row {show(values.index[missing][0])}, column {self.name!r} is "
-                    "missing; fill it in, or train on data that were read with ",
-                    Option("missing", "impute"),
-                )
+            raise refusal(
+                f"{what}: row {show(values.index[missing][0])}, column {self.name!r} is missing; ",
+                "fill it in, or train on data that were read with {missing='impute'}",
             )
         if self.levels is None:
             numbers = read_numbers(values.to_frame(), what).values
@@ -194,7 +189,7 @@ class Encoding:
 @record("Encodings")
 @dataclass(frozen=True)
 class Encodings:
-    """The encoding of each side's features, where it has one. One of `SIDES` selects it."""
+    """The encoding of each side's features, where it has one. A side's name selects it."""
 
     contexts: Encoding | None = None
     items: Encoding | None = None
@@ -222,12 +217,10 @@ def merged(parts: list[tuple[Encoding | None, int]], what: Any) -> Encoding | No
         first, levelled = versions[0], [c.levels for c in versions if c.levels is not None]
         # A piece in which a category is always blank has read it as a number.
         if levelled and any(c.levels is None and not c.flagged for c in versions):
-            raise ValueError(
-                Message(
-                    f"{what}: column {first.name!r} holds only numbers in some parts and text in "
-                    "others; if it is a category, name it in ",
-                    Option("categorical"),
-                )
+            raise refusal(
+                f"{what}: column {first.name!r} holds only numbers in some parts and text in "
+                "others; ",
+                "if it is a category, name it in {categorical=}",
             )
         fill = first.fill
         if fill is not None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, Option
 from dyad._utils.typing import Floats, Ints
+from dyad.rankings.advice import refusal
 from dyad.rankings.builder import Builder
 from dyad.rankings.checks import check_repeats
 from dyad.rankings.tables import Table
@@ -72,20 +72,17 @@ class LongTable:
             builder.arrays = replace(builder.arrays, items=items[order])
             builder.set_dyad_features(dyad_features(order))
         arrays = builder.arrays
-        describe = describe_repeat and (lambda: describe_repeat(*self._first_repeat()))
+        describe = (lambda: describe_repeat(*self._first_repeat())) if describe_repeat else None
         check_repeats(arrays, builder.names, builder.item_names, describe)
 
         # Without blank entries, the only unranked items that "below" can mean are the absent ones.
         if self.below and not np.isnan(values).any() and (arrays.lengths < arrays.n_items).any():
             if dyad_features is not None or self.item is None or arrays.varying:
                 prefix = "" if source is None else f"{source}: "
-                raise ValueError(
-                    Message(
-                        f"{prefix}",
-                        Option("unranked", "below"),
-                        " needs a row with a blank rank for each unranked item, since its dyad "
-                        "features or context cannot be guessed",
-                    )
+                raise refusal(
+                    prefix,
+                    "{unranked='below'} needs a row with a blank rank for each unranked item, "
+                    "since its dyad features or context cannot be guessed",
                 )
             builder.arrays = replace(arrays, open_tail=True)
         return builder

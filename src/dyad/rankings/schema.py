@@ -14,6 +14,7 @@ from dyad._utils.memory import dense
 from dyad._utils.messages import IdentifiabilityWarning, Message, Option, show_some, warn
 from dyad._utils.typing import Floats, Ints
 from dyad.persistence.registry import record
+from dyad.rankings.advice import refusal
 from dyad.rankings.batch import Batch, ContextIds
 from dyad.rankings.checks import check_row_count
 from dyad.rankings.container import Rankings
@@ -208,12 +209,10 @@ class Schema:
         if not self.n_contexts:
             return np.empty((n, 0), np.float64 if table is None else table.values.dtype)
         if table is None:
-            raise ValueError(
-                Message(
-                    f"{self.model} was fitted on {self.n_contexts} context features, but none are "
-                    "given; pass X, or Rankings built with ",
-                    Option("contexts"),
-                )
+            raise refusal(
+                f"{self.model} was fitted on {self.n_contexts} context features, but none are "
+                "given; ",
+                "pass X, or Rankings built with {contexts=}",
             )
         values = table.select_columns(self.context_columns, self.n_contexts, "X", self.model)
         return values if self.keeps_sparse else dense(values, "X")
@@ -246,13 +245,10 @@ class Schema:
                 return self._features(read_encoded(items, self.encodings.items, "items"))
             if isinstance(items, pd.DataFrame):
                 return self._by_name(items.index, True)
-            raise ValueError(
-                Message(
-                    f"{self.model} was fitted without item features, so ",
-                    Option("items"),
-                    " must list names or indices; to rank new items by their features, fit a "
-                    "model on item features",
-                )
+            raise refusal(
+                f"{self.model} was fitted without item features, ",
+                "so {items=} must list names or indices; to rank new items by their features, "
+                "fit a model on item features",
             )
         ids = read_ids(items) if count_axes(items) == 1 else None
         if ids is None or pd.api.types.infer_dtype(ids) == "boolean":
@@ -289,12 +285,9 @@ class Schema:
         new = (rows < 0) | (rows >= self.n_items)
         if self.items is not None:
             if new.any():
-                raise ValueError(
-                    Message(
-                        f"item {show_some(names[new], 1)} is new to {self.model} and has no "
-                        "features; build the rankings with ",
-                        Option("items"),
-                    )
+                raise refusal(
+                    f"item {show_some(names[new], 1)} is new to {self.model} and has no features; ",
+                    "build the rankings with {items=}",
                 )
             return self.items.values[rows]
         if new.any() and warn_new:

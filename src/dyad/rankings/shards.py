@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dyad._utils.messages import Message, Option
+from dyad._utils.messages import Message
 from dyad.rankings import files
+from dyad.rankings.advice import refusal
 from dyad.rankings.batch import Batch
 from dyad.rankings.container import Rankings
 from dyad.rankings.schema import Schema
@@ -70,13 +71,9 @@ class ShardSchema:
         schema = self.schema
         try:
             if digest != self.digest and not data._anonymous:
-                raise ValueError(
-                    Message(
-                        "its items differ in number, names, order or features; build all shards "
-                        "with the same ",
-                        Option("items"),
-                        " or item_names=",
-                    )
+                raise refusal(
+                    "its items differ in number, names, order or features; ",
+                    "build all shards with the same {items=} or {item_names=}",
                 )
             for side, width in ("contexts", schema.n_contexts), ("dyads", schema.n_dyad_features):
                 if side in self.uses and data._tables()[side] is not None and not width:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, Option, show_some
+from dyad._utils.messages import show_some
 from dyad.io.table import features
 from dyad.io.table.arff import read_arff
 from dyad.io.table.entries import Reading, assemble, with_declared_items
@@ -17,6 +17,7 @@ from dyad.io.table.layouts import orderings
 from dyad.io.table.options import Options
 from dyad.io.table.text import plain_name
 from dyad.rankings import Rankings
+from dyad.rankings.advice import refusal
 from dyad.rankings.encoding import Encodings
 
 
@@ -46,9 +47,9 @@ def read_mulan(path: Path, options: Options) -> Reading:
     rest = [c for c in sheet.select(options.context_features or "*") if c not in labels]
     columns = features.gather(sheet, rest, slice(None), options)
     contexts, encoding = features.encoded(columns, relevant.index, sheet.name, options)
-    rankings = Rankings.from_multilabel(relevant, contexts=contexts)
+    labelled = Rankings.from_multilabel(relevant, contexts=contexts)
     note = f"MULAN: relevant labels beat a calibration label; labels {show_some(labels, 8)}"
-    return Reading(rankings._replace(names=None, encodings=Encodings(encoding)), [note])
+    return Reading(labelled._replace(names=None, encodings=Encodings(encoding)), [note])
 
 
 def _label_names(path: Path, labels: Any) -> list[str]:
@@ -59,11 +60,7 @@ def _label_names(path: Path, labels: Any) -> list[str]:
         stems = stem, re.sub(r"[-_.](train|test|tra|tst)$", "", stem)
         labels = next((f for s in stems if (f := path.with_name(f"{s}.xml")).exists()), None)
     if labels is None:
-        raise ValueError(
-            Message(
-                f"{path} has no XML file beside it that names its labels; pass ", Option("labels")
-            )
-        )
+        raise refusal(f"{path} has no XML file beside it that names its labels; ", "pass {labels=}")
     try:
         elements = ElementTree.parse(labels).iter()
     except (ElementTree.ParseError, LookupError, ValueError) as error:

@@ -13,6 +13,7 @@ from dyad.io.table.cells import as_ids
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
 from dyad.rankings import Rankings
+from dyad.rankings.advice import advice, refusal
 from dyad.rankings.checks import check_ranks, check_weights, is_below, refuse_first
 from dyad.rankings.encoding import Encoding, Encodings
 from dyad.rankings.ids import distinct
@@ -54,20 +55,18 @@ class Entries:
     def place(self, entry: Any) -> str:
         """Name the cell that holds an entry's rank or score, or else its row."""
         columns = self.value_columns
-        return self.sheet.place(
-            self.rows[entry], columns[entry % len(columns)] if columns else None
-        )
+        column = columns[entry % len(columns)] if columns else None
+        return self.sheet.place(self.rows[entry], column)
 
     def describe_repeat(self, again: int, first: int) -> str:
         """Word the error for an entry whose dyad an earlier one has."""
         assert self.item is not None
         sheet = self.sheet
-        return Message(
-            f"{sheet.place(self.rows[again])}: item {show(self.item[again])} is in this "
-            f"ranking already ({sheet.line(self.rows[first])}); each item may appear once per "
-            "ranking, so name a column of folds or tasks in ",
-            Option("ranking"),
-            " too",
+        return advice(
+            f"{sheet.place(self.rows[again])}: item {show(self.item[again])} is in this ranking "
+            f"already ({sheet.line(self.rows[first])}); ",
+            "each item may appear once per ranking, so name a column of folds or tasks in "
+            "{ranking=} too",
         )
 
 
@@ -96,22 +95,10 @@ def assemble(entries: Entries, options: Options) -> Reading:
 
     sheet.used.update(sheet.matches(options.weight) if options.weight else ())
     if not entries.are_scores and (values == 0).any():
-        notes.append(
-            Message(
-                "ranks start at 0, which is best; pass ",
-                Option("blank", 0),
-                " if it means unranked",
-            )
-        )
+        notes.append("ranks start at 0, which is best; pass blank=0 if it means unranked")
     if options.contexts is not None and context is None and entries.ranking is None:
-        raise ValueError(
-            Message(
-                f"{sheet.name}: pass ",
-                Option("ranking"),
-                " or ",
-                Option("context"),
-                ", the column of the contexts' ids",
-            )
+        raise refusal(
+            f"{sheet.name}: ", "pass {ranking=} or {context=}, the column of the contexts' ids"
         )
     owner = ranking if context is None else context
     _, contexts, context_encoding = _side(entries, owner, "context", options)
@@ -120,12 +107,8 @@ def assemble(entries: Entries, options: Options) -> Reading:
         item, items, item_encoding = _side(entries, entries.item, "item", options)
         entries, item_ids = replace(entries, item=item), _item_ids(item, items, options.item)
     elif options.items is not None or options.item_features:
-        raise ValueError(
-            Message(
-                f"{sheet.name}: item features need ",
-                Option("item"),
-                ", the column that names the item",
-            )
+        raise refusal(
+            f"{sheet.name}: ", "item features need {item=}, the column that names the item"
         )
     dyads, dyad_encoding = _dyad_features(entries, options)
 
@@ -141,19 +124,17 @@ def assemble(entries: Entries, options: Options) -> Reading:
 
     def encode_dyads(order: Ints) -> Table:
         assert dyad_encoding is not None
-        return dyad_encoding.encode(dyads.iloc[table.kept].iloc[order], sheet.name, keep_dense=True)
+        best_first = dyads.take(np.arange(len(dyads))[table.kept][order])
+        return dyad_encoding.encode(best_first, sheet.name, keep_dense=True)
 
-    builder = table.build(dyad_encoding and encode_dyads, sheet.name, entries.describe_repeat)
+    encode = None if dyad_encoding is None else encode_dyads
+    builder = table.build(encode, sheet.name, entries.describe_repeat)
     if builder.arrays.varying and entries.context is None and not options.varying_context:
-        raise ValueError(
-            Message(
-                f"{sheet.name}: some rankings in {options.ranking!r} span several contexts in "
-                f"{options.context!r}. If their ids start again for each context, name both "
-                "columns in ",
-                Option("ranking"),
-                "; if they do compare contexts, pass ",
-                Option("varying_context", True),
-            )
+        raise refusal(
+            f"{sheet.name}: some rankings in {options.ranking!r} span several contexts in "
+            f"{options.context!r}. ",
+            "If their ids start again for each context, name both columns in {ranking=}; if they "
+            "do compare contexts, pass {varying_context=True}",
         )
     builder.attach(weights=_weights(entries, ranking, options))
     builder.encodings = Encodings(context_encoding, item_encoding, dyad_encoding)
@@ -208,35 +189,24 @@ def _check_ranks(entries: Entries, ranking: pd.Categorical) -> None:
         lambda k: Message(
             f"{place(k)}: {ranks[k]:g} is no rank; pass ",
             Option("blank", _Code(ranks[k])),
-            " if it stands for an unranked item, or ",
-            Option("score"),
-            " or ",
-            Option("scores"),
-            " if these are scores",
+            " if it stands for an unranked item",
+            advice(", ", "or {score=} or {scores=} if these are scores"),
         ),
     )
     refuse_first(
         np.abs(np.rint(2 * ranks) - 2 * ranks) > 0,
-        lambda k: Message(
-            f"{place(k)}: {ranks[k]:g} is no rank; pass ",
-            Option("score"),
-            " or ",
-            Option("scores"),
-            ", and ",
-            Option("lower_is_better", True),
-            " if it is",
+        lambda k: advice(
+            f"{place(k)}: {ranks[k]:g} is no rank; ",
+            "pass {score=} or {scores=}, and {lower_is_better=True} if it is",
         ),
     )
     zeros = np.flatnonzero(ranks == 0)
     again = pd.Index(ranking.codes[zeros]).duplicated()
     if len(zeros) and (again.any() or len(zeros) < len(ranking.categories)):
-        raise ValueError(
-            Message(
-                f"{place(zeros[np.argmax(again)])}: rank 0 could mean best or unranked; pass ",
-                Option("blank", 0),
-                " if it means unranked, or else read the ranks as scores, with ",
-                Option("lower_is_better", True),
-            )
+        raise refusal(
+            f"{place(zeros[np.argmax(again)])}: rank 0 could mean best or unranked; ",
+            "pass {blank=0} if it means unranked, or else read the ranks as scores, with "
+            "{lower_is_better=True}",
         )
 
 
@@ -254,15 +224,10 @@ def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -
         short = np.argmax((lengths < n_items)[ranking.codes])
         if options.unranked is None:
             lacking = entries.item.categories.difference(entries.item[ranking == ranking[short]])
-            raise ValueError(
-                Message(
-                    f"{sheet.place(entries.rows[short])}: this ranking lacks "
-                    f"{show_some(lacking, 3)}; pass ",
-                    Option("unranked", "below"),
-                    " if such items lost to the listed ones (top-k), or ",
-                    Option("unranked", "unobserved"),
-                    " if they were not shown",
-                )
+            raise refusal(
+                f"{sheet.place(entries.rows[short])}: this ranking lacks {show_some(lacking, 3)}; ",
+                "pass {unranked='below'} if such items lost to the listed ones (top-k), or "
+                "{unranked='unobserved'} if they were not shown",
             )
         gap = None
     else:
@@ -272,7 +237,7 @@ def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -
 
 
 def _side(entries: Entries, ids: pd.Categorical, kind: str, options: Options) -> Any:
-    """Return the contexts' or the items' ids as their table has them, it, and its encoding."""
+    """Return the ids as their table has them, the contexts' or items' table, and its encoding."""
     sheet, rows, is_item = entries.sheet, entries.rows, kind == "item"
     side = features.open_side(options.items if is_item else options.contexts, f"{kind}s", options)
     patterns = options.item_features if is_item else options.context_features
@@ -282,9 +247,7 @@ def _side(entries: Entries, ids: pd.Categorical, kind: str, options: Options) ->
         known = features.side_ids(side, name, ids.categories)
     inside, outside = features.split_columns(patterns, sheet, side, getattr(known, "name", None))
     for column in inside:
-        hint = Message(
-            "a feature of both the context and the item belongs in ", Option("dyad_features")
-        )
+        hint = advice("a feature of both the context and the item belongs in ", "{dyad_features=}")
         features.require_constant(sheet, column, sheet.feature(column), ids, rows, hint)
     columns = (
         features.gather(sheet, inside, features.first_rows(ids, rows), options) if inside else {}

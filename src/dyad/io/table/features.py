@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, Option, show
+from dyad._utils.messages import Message, show
 from dyad._utils.typing import Ints
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import UNNAMED, Sheet, folded, frame_sheet
 from dyad.io.table.sources import open_table
+from dyad.rankings.advice import advice
 from dyad.rankings.checks import check_constant, first_entries, refuse_first
 from dyad.rankings.encoding import Encoding
 from dyad.rankings.ids import find_rows, match_ids
@@ -70,10 +71,8 @@ def gather(sheet: Sheet, columns: Sequence[str], rows: Any, options: Options) ->
         if options.missing != "impute":
             refuse_first(
                 pd.isna(values),
-                lambda k: Message(
-                    f"{cell(k)}: the feature is missing; pass ",
-                    Option("missing", "impute"),
-                    ", or fill it in",
+                lambda k: advice(
+                    f"{cell(k)}: the feature is missing; ", "pass {missing='impute'}, or fill it in"
                 ),
             )
         if not isinstance(values, pd.Categorical):

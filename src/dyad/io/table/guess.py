@@ -8,6 +8,7 @@ from dyad._utils.messages import Message, Option, show_some
 from dyad.io.table.features import open_side
 from dyad.io.table.options import LAYOUT, Options
 from dyad.io.table.sheet import Sheet, folded
+from dyad.rankings.advice import refusal
 
 _NAMES = {
     "rank": ("rank", "position"),
@@ -43,26 +44,11 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
         found |= {"choices": _choice_columns(sheet), "ranks": _label_columns(sheet)}
         found = {role: value for role, value in found.items() if value}
         if len(found) != 1:
-            raise ValueError(
-                Message(
-                    f"{sheet.name} has the columns {show_some(sheet.columns, 12)}, which leave "
-                    "open what was ranked, and whether by ranks or by scores. Pass ",
-                    Option("rank"),
-                    " or ",
-                    Option("score"),
-                    " for a row for each dyad; ",
-                    Option("ranks"),
-                    " or ",
-                    Option("scores"),
-                    " for a column for each item; or ",
-                    Option("choices"),
-                    ", ",
-                    Option("ordering"),
-                    ", or ",
-                    Option("winner"),
-                    " and ",
-                    Option("loser"),
-                )
+            raise refusal(
+                f"{sheet.name} has the columns {show_some(sheet.columns, 12)}, which leave open "
+                "what was ranked, and whether by ranks or by scores. ",
+                "Pass {rank=} or {score=} for a row for each dyad; {ranks=} or {scores=} for a "
+                "column for each item; or {choices=}, {ordering=}, or {winner=} and {loser=}",
             )
         if "ranks" in found and not options.context_features and contexts is None:
             found["context_features"] = [c for c in sheet.columns if re.fullmatch(r"[xXaA]\d+", c)]

@@ -17,6 +17,7 @@ from dyad.io.table.entries import Entries, Reading, assemble
 from dyad.io.table.guess import settle_layout
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
+from dyad.rankings.advice import advice, refusal
 from dyadcore.arrays import RankingArrays, offsets_from
 
 _ORDINAL = re.compile(r"^(\d+)(st|nd|rd|th)\b\D*$", re.IGNORECASE)
@@ -62,14 +63,9 @@ def _named(entries: Entries, column: str) -> Entries:
     ids = sheet.ids(column)
     again = np.flatnonzero(pd.Index(ids.codes).duplicated())
     if again.size:
-        raise ValueError(
-            Message(
-                f"{sheet.place(again[0], column)}: id {show(ids[again[0]])} has a row already; if "
-                "it gave several rankings, name the column in ",
-                Option("context"),
-                " rather than ",
-                Option("ranking"),
-            )
+        raise refusal(
+            f"{sheet.place(again[0], column)}: id {show(ids[again[0]])} has a row already; ",
+            "if it gave several rankings, name the column in {context=} rather than {ranking=}",
         )
     ranking = ids[entries.rows].remove_unused_categories()
     return replace(entries, ranking=ranking, layout=f"{entries.layout}, ids in {column!r}")
@@ -135,18 +131,10 @@ def wide(sheet: Sheet, options: Options) -> Entries:
         if column not in named
     }
     if len(columns) < 2:
-        raise ValueError(
-            Message(
-                f"{sheet.name}: ",
-                Option("ranks"),
-                " and ",
-                Option("scores"),
-                f" take a column for each item, but found {show_some(list(columns)) or 'none'}; "
-                "for a row for each dyad, pass ",
-                Option("rank"),
-                " or ",
-                Option("score"),
-            )
+        problem = advice(f"{sheet.name}: ", "{ranks=} and {scores=} take a column for each item")
+        raise refusal(
+            Message(problem, f", but found {show_some(list(columns)) or 'none'}; "),
+            "for a row for each dyad, pass {rank=} or {score=}",
         )
     label = str(sheet.frame.iloc[-1, 0]).strip()
     if _TOTAL.fullmatch(label):

@@ -15,6 +15,7 @@ import pandas as pd
 from dyad._utils.messages import Message, Option, as_text, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table.cells import NO_TEXT, as_ids, parse_numbers
+from dyad.rankings.advice import advice, refusal
 from dyad.rankings.checks import refuse_first
 from dyad.rankings.ids import distinct
 from dyadcore.arrays import offsets_from
@@ -191,12 +192,7 @@ class Sheet:
             (wrong, Message("is not a number", hint)),
             (
                 unclear,
-                Message(
-                    "may have decimals or thousands; pass ",
-                    Option("decimal", ","),
-                    " or ",
-                    Option("decimal", "."),
-                ),
+                advice("may have decimals or thousands; ", "pass {decimal=','} or {decimal='.'}"),
             ),
         ]:
             if marked.any():
@@ -214,12 +210,10 @@ class Sheet:
         codes, texts = self.texts(column)
         levels = as_ids(codes, ["" if text in NO_TEXT else text for text in texts])
         if not declared and len(levels.categories) > _MOST_LEVELS:
-            raise ValueError(
-                Message(
-                    f"{self.name}, column {column!r} holds {len(levels.categories):,} different "
-                    "texts, and looks like a name; leave it out, or name it in ",
-                    Option("categorical"),
-                )
+            raise refusal(
+                f"{self.name}, column {column!r} holds {len(levels.categories):,} different "
+                "texts, and looks like a name; ",
+                "leave it out, or name it in {categorical=}",
             )
         return levels.rename_categories(as_text)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dyad._utils.memory import require_memory, total_memory
-from dyad._utils.messages import Message, Option
+from dyad.rankings.advice import refusal
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK = 1 << 22
@@ -73,12 +73,8 @@ def to_utf8(raw: bytes, encoding: str | None, path: Path) -> bytes:
             if not encoding and found == "utf-8":
                 return to_utf8(raw, "cp1252", path)
             line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise ValueError(
-                Message(
-                    f"{path}, line {line}: this is no {found} text; pass ",
-                    Option("encoding"),
-                    ", if it is text",
-                )
+            raise refusal(
+                f"{path}, line {line}: this is no {found} text; ", "pass {encoding=}, if it is text"
             ) from None
         raw = text.removeprefix("\ufeff").encode()
     raw = raw.removesuffix(b"\x1a")
