@@ -197,7 +197,8 @@ def detect(path: Path) -> str:
         return "table"
     if is_archive(path):
         return "rankings"
-    if known := _SUFFIXES.get(plain_name(path).suffix.lower()):
+    known = _SUFFIXES.get(plain_name(path).suffix.lower())
+    if known:
         return known
     with opened(path) as file:
         # Without its zero bytes, the ASCII in UTF-16 shows too.

@@ -48,7 +48,8 @@ def find_rows(
     """Return the position in `index` of each id."""
     require_unique(index, what)
     rows = match_ids(index, pd.Index(ids, tupleize_cols=False))
-    if (missing := np.flatnonzero(rows < 0)).size:
+    missing = np.flatnonzero(rows < 0)
+    if missing.size:
         raise ValueError(
             (f"{place(missing[0])}: " if place else "")
             + f"id {show(ids[missing[0]])} is not in {what}, whose ids are {show_some(index)}"
@@ -113,7 +114,8 @@ def distinct(ids: Any, what: str, place: Callable[[int], str]) -> tuple[Ints, pd
         codes, names = pd.factorize(ids, sort=True)
     except TypeError:
         codes, names = pd.factorize(ids)
-    if (blank := np.flatnonzero(codes < 0)).size:
+    blank = np.flatnonzero(codes < 0)
+    if blank.size:
         raise ValueError(f"{place(blank[0])}: the {what} is blank")
     return codes, pd.Index(np.asarray(names), tupleize_cols=False)
 

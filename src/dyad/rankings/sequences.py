@@ -212,7 +212,8 @@ def _read_offsets(offsets: Any, n_entries: int) -> Ints:
             f"offsets run from {values[0]} to {values[-1]}, but must run from 0 to the length "
             f"of item_index, {n_entries}"
         )
-    if (falls := np.flatnonzero(values[1:] < values[:-1])).size:
+    falls = np.flatnonzero(values[1:] < values[:-1])
+    if falls.size:
         raise ValueError(f"offsets fall at ranking {falls[0]}; they must never decrease")
     return np.require(values, np.int64, ["C", "A"])
 

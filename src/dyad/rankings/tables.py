@@ -24,7 +24,7 @@ from dyad.rankings.ids import MOST_ROWS, explicit_names, find_rows, match_rows
 from dyad.rankings.ids import check_indices, distinct, match_ids, read_ids  # isort: skip
 
 own_names = explicit_names
-__all__ = ["Table", "align_rows", "check_indices", "count_axes", "distinct", "find_rows", "match_ids", "match_rows", "own_names", "read_features", "read_ids", "read_numbers", "read_sparse", "read_table", "read_weights"]  # fmt: skip  # noqa: E501
+__all__ = ["check_indices", "distinct", "find_rows", "match_ids", "match_rows", "read_ids"]
 
 
 def count_axes(value: Any) -> int:
@@ -163,7 +163,8 @@ def _frame_values(frame: pd.DataFrame, what: str) -> NDArray[Any]:
         if column.dtype.kind in "mM":
             raise ValueError(f"{what}: column {show(name)} holds times; turn them into numbers")
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
-        if (bad := np.flatnonzero(numbers.isna().to_numpy() & column.notna().to_numpy())).size:
+        bad = np.flatnonzero(numbers.isna().to_numpy() & column.notna().to_numpy())
+        if bad.size:
             raise ValueError(
                 f"{what}: row {show(frame.index[bad[0]])}, column {show(name)} holds "
                 f"{show(column.iloc[bad[0]])}, which is not a number; categories need encoding, "

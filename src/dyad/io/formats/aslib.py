@@ -39,7 +39,8 @@ def read_aslib(folder: Path, options: Options) -> Reading:
     runs = averaged(runs, keys, {"score": scores})
 
     notes, items = [note], options.items
-    if items is None and (path := folder / "algorithm_feature_values.arff").exists():
+    path = folder / "algorithm_feature_values.arff"
+    if items is None and path.exists():
         items = _algorithms(read_arff_features(path, options), keys["algorithm"], notes)
     options = replace(
         options,
@@ -59,9 +60,9 @@ def _describe(path: Path, options: Options) -> tuple[str, bool, float | None]:
     """Return the measure, whether more is better, and the cutoff if it is a runtime."""
     try:
         described = yaml.safe_load(read_text(path, options.encoding))
+        values = [described[k] for k in ("performance_measures", "maximize", "performance_type")]
         measures, maximise, kinds = (
-            [str(v) for v in value] if isinstance(value := described[key], list) else [str(value)]
-            for key in ("performance_measures", "maximize", "performance_type")
+            list(map(str, value if isinstance(value, list) else [value])) for value in values
         )
         if options.score is not None and options.score not in measures:
             raise ValueError(f"its measures are {show_some(measures)}, not {options.score!r}")

@@ -85,7 +85,8 @@ def _features(source: Any, what: str, ids: pd.Categorical, options: Options) -> 
     """Open a feature file, which has no header if its first row holds an id or numbers."""
     if source is None or isinstance(source, pd.DataFrame):
         return source
-    if (path := as_path(source, what)).suffix.lower() in WORKBOOKS + PARQUET:
+    path = as_path(source, what)
+    if path.suffix.lower() in WORKBOOKS + PARQUET:
         return source
     text = read_text(path, options.encoding)
     sheet = read_delimited(str(path), text, options, headed=False)

@@ -28,11 +28,13 @@ def read_preflib(path: Path, options: Options) -> Reading:
         raise ValueError(f"{path} needs a header that names the alternatives, and orders below it")
     rows = []
     for number, line in lines:
-        if not (found := re.fullmatch(rf"({_COUNT})\s*(?:[:,](.*))?", line)):
+        found = re.fullmatch(rf"({_COUNT})\s*(?:[:,](.*))?", line)
+        if not found:
             raise ValueError(f"{path}, line {number}: expected a count and then an order")
         rows.append((float(found[1]), found[2] or ""))
     frame = pd.DataFrame(rows, [number for number, _ in lines], ["count", "order"])
-    if n_voters is not None and n_voters != (total := frame["count"].sum()):
+    total = frame["count"].sum()
+    if n_voters is not None and n_voters != total:
         raise ValueError(
             f"{path}: the header counts {n_voters:,} voters, but the orders {total:,.0f}; "
             "is the file cut short?"
@@ -47,7 +49,8 @@ def read_preflib(path: Path, options: Options) -> Reading:
         groups = []
         for tied, single, stray in _GROUP.findall(order):
             members = [member.strip() for member in (tied or single or stray).split(",")]
-            if odd := [member for member in members if member and member not in names]:
+            odd = [member for member in members if member and member not in names]
+            if odd:
                 raise ValueError(f"{odd[0]!r} is not the number of an alternative")
             groups.append([names[member] for member in members if member])
         return groups

@@ -69,7 +69,8 @@ def _parsed(path: Path, lines: list[tuple[int, str]]) -> Any:
 def _query_file(path: Path, n_rows: int, options: Options) -> Any:
     plain = plain_name(path)
     names = [Path(f"{plain}.query"), Path(f"{path}.query"), plain.with_suffix(".query")]
-    if (file := next((name for name in names if name.exists()), None)) is None:
+    file = next((name for name in names if name.exists()), None)
+    if file is None:
         raise ValueError(f"{path} has no qid:, and no file {names[0].name} with the queries' sizes")
     sizes = []
     for number, line in numbered_lines(read_text(file, options.encoding)):

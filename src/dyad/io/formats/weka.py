@@ -42,7 +42,8 @@ def read_mulan(path: Path, options: Options) -> Reading:
         return read_xarff(path, options)
     labels = sheet.select(_label_names(path, options.labels))
     relevant = pd.DataFrame({label: sheet.numbers(label) for label in labels})
-    if (odd := np.argwhere((relevant.notna() & ~relevant.isin([0, 1])).to_numpy())).size:
+    odd = np.argwhere((relevant.notna() & ~relevant.isin([0, 1])).to_numpy())
+    if odd.size:
         raise ValueError(f"{sheet.place(odd[0, 0], labels[odd[0, 1]])}: a label must be 0 or 1")
     rest = [c for c in sheet.select(options.context_features or "*") if c not in labels]
     columns = features.gather(sheet, rest, slice(None), options)
@@ -58,7 +59,7 @@ def _label_names(path: Path, labels: Any) -> list[str]:
     if labels is None:
         stem = plain_name(path).stem
         stems = stem, re.sub(r"[-_.](train|test|tra|tst)$", "", stem)
-        labels = next((f for s in stems if (f := path.with_name(f"{s}.xml")).exists()), None)
+        labels = next(filter(Path.exists, (path.with_name(f"{s}.xml") for s in stems)), None)
     if labels is None:
         raise refusal(f"{path} has no XML file beside it that names its labels; ", "pass {labels=}")
     try:

@@ -72,7 +72,8 @@ def read_arff(path: Path, options: Options) -> tuple[Sheet, dict[str, list[str]]
             rankings[name] = declared
         elif declared:
             codes, texts = sheet.texts(name)
-            if odd := [k for k, text in enumerate(texts) if text not in (*declared, "?")]:
+            odd = [k for k, text in enumerate(texts) if text not in (*declared, "?")]
+            if odd:
                 raise ValueError(
                     f"{sheet.place(np.argmax(codes == odd[0]), name)}: {texts[odd[0]]!r} is none "
                     f"of its levels, {show_some(declared)}"
