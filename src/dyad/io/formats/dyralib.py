@@ -24,7 +24,7 @@ def read_dyralib(path: Path, options: Options) -> Reading:
     options.only("a DyraLib file", "unranked", *tables)
     suffix, dyads = plain_name(path).suffix.lower(), None
     if suffix in (".dya", ".dra"):
-        listing, path = (_sibling(path, suffix, own) for own in (".dya", ".dra"))
+        listing, path = (_sibling(path, suffix, wanted) for wanted in (".dya", ".dra"))
         dyads = _read_dyads(listing, options)
     lines = numbered_lines(read_text(path, options.encoding), "#")
     rows, pairs = [], []
@@ -85,7 +85,8 @@ def _features(source: Any, what: str, ids: pd.Categorical, options: Options) -> 
     """Open a feature file, which has no header if its first row holds an id or numbers."""
     if source is None or isinstance(source, pd.DataFrame):
         return source
-    if (path := as_path(source, what)).suffix.lower() in WORKBOOKS + PARQUET:
+    path = as_path(source, what)
+    if path.suffix.lower() in WORKBOOKS + PARQUET:
         return source
     text = read_text(path, options.encoding)
     sheet = read_delimited(str(path), text, options, headed=False)

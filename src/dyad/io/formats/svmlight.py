@@ -46,10 +46,10 @@ def read_svmlight(path: Path, options: Options) -> Reading:
         ranking=pd.Categorical(queries),
     )
     reading = assemble(entries, replace(options, dyad_features=names))
-    encodings = reading.data.encodings
+    encodings = reading.rankings._encodings
     assert encodings.dyads is not None
-    encodings = replace(encodings, dyads=replace(encodings.dyads, sparse=True))
-    return replace(reading, data=replace(reading.data, encodings=encodings))
+    encodings = replace(encodings, dyads=replace(encodings.dyads, absent_is_zero=True))
+    return replace(reading, rankings=reading.rankings._replace(encodings=encodings))
 
 
 def _parsed(path: Path, lines: list[tuple[int, str]]) -> Any:
@@ -69,7 +69,8 @@ def _parsed(path: Path, lines: list[tuple[int, str]]) -> Any:
 def _query_file(path: Path, n_rows: int, options: Options) -> Any:
     plain = plain_name(path)
     names = [Path(f"{plain}.query"), Path(f"{path}.query"), plain.with_suffix(".query")]
-    if (file := next((name for name in names if name.exists()), None)) is None:
+    file = next((name for name in names if name.exists()), None)
+    if file is None:
         raise ValueError(f"{path} has no qid:, and no file {names[0].name} with the queries' sizes")
     sizes = []
     for number, line in numbered_lines(read_text(file, options.encoding)):
