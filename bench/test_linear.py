@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from table import Work
 
 from dyad import BilinPL, PlackettLuce, Rankings
+from dyad.likelihood.plackett_luce import Efron
 from dyadcore.design import Design
 from dyadcore.parallel import count_threads
 
@@ -24,7 +25,7 @@ ALPHA = 1.0
 
 def our_loss(data):
     arrays = data.rankings()._checked()._arrays
-    design = Design(arrays, data.X, data.Y, ties=1, n_threads=count_threads(None))
+    design = Design(arrays, data.X, data.Y, ties=Efron.kernel_rule, n_threads=count_threads(None))
 
     def evaluate(W):
         nll, gradient = design.loss(np.append(W, np.zeros(W.shape[1])))

@@ -10,6 +10,7 @@ import workloads
 from table import Work
 
 from dyad import PLNet
+from dyad.likelihood.plackett_luce import Efron
 from dyad.models.plnet.utility import draw_weights
 from dyadcore.network import ACTIVATIONS, Evaluator, Network
 from dyadcore.parallel import count_threads
@@ -35,7 +36,7 @@ def race(timed, title, contender, data, widths, activation, batch_size, *, label
         data.X,
         None if labels else data.Y,
         dtype=first.dtype,
-        ties=1,
+        ties=Efron.kernel_rule,
         weights=np.ones(len(data.X)),
         n_threads=count_threads(None),
     )

@@ -20,7 +20,7 @@ from dyad._utils.typing import Flags, Floats, Ints
 from dyad.likelihood import likelihood_for
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import entry_ranks
-from dyad.rankings.tables import find_rows
+from dyad.rankings.ids import find_rows
 from dyadcore.kernels import marginals
 from dyadcore.parallel import count_threads, run_all, slices
 

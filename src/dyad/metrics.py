@@ -391,7 +391,3 @@ def _summary(values: Floats, arrays: RankingArrays, average: bool) -> Any:
     if average:
         return weighted_mean(values, arrays)
     return np.where(effective_weights(replace(arrays, weights=None)) > 0, values, np.nan)
-
-
-# Aliases.
-_weighted_mean, _unwrap, _average_precision = weighted_mean, unwrap, average_precision

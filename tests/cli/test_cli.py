@@ -25,7 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
     problems = pd.DataFrame({"problem": [f"p{i}" for i in range(40)], "size": rng.normal(size=40)})
     problems["kind"] = ["flat", "rugged"] * 20
     methods = pd.DataFrame({"method": NAMES, "depth": [-2, -1, 0, 1, 2]})
-    results = problems.merge(methods, how="cross").assign(own=rng.random(200))
+    results = problems.merge(methods, how="cross").assign(word=rng.random(200))
     results["quality"] = results.eval("2 * size * depth + 2 * own") + rng.gumbel(size=200)
     results[["problem", "method", "quality", "own", "kind"]].to_csv("results.csv", index=False)
     problems.to_csv("problems.csv", index=False)

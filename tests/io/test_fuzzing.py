@@ -39,7 +39,7 @@ def test_a_column_without_a_name_that_ends_midway(tmp_path):
 def test_moments_of_another_width_are_refused(tmp_path, name):
     # Such a file predicted well, and then led partial_fit past the end of an array.
     model = dyad.load(stored.FOLDER / f"v1/{name}.dyad")
-    moments = model._moments if name == "PLNet" else model._stream.moments
+    moments = model._moments if name == "PLNet" else model._online.moments
     vars(moments.dyads).update(mean=np.empty(0), variance=np.empty(0))
     model.save(tmp_path / "model")
     with pytest.raises(ValueError, match="do not fit together"):

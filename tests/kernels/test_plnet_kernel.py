@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from dyad import pl_loss
+from dyad.likelihood.plackett_luce import Efron
 from dyad.rankings.algebra import effective_weights
 from dyadcore.network import ACTIVATIONS, Evaluator, Network
 
@@ -55,7 +56,7 @@ class Case:
             X,
             rankings.items,
             dtype=dtype,
-            ties=1,
+            ties=Efron.kernel_rule,
             weights=effective_weights(arrays),
             n_threads=n_threads,
         )

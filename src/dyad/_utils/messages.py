@@ -2,8 +2,10 @@
 
 import sys
 import warnings
+from ast import literal_eval
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from string import Formatter
 from types import FrameType
 from typing import Any, Self
 
@@ -99,3 +101,22 @@ def as_text(value: Any) -> str:
     """Return a cell's value as a person would have typed it: 7.0 is "7"."""
     whole = isinstance(value, float | np.floating) and abs(float(value)) < 1e15 and value % 1 == 0
     return str(int(value) if whole else value)
+
+
+def advice(facts: str, remedy: str) -> Message:
+    """Return the facts, and then a remedy in which ``{item=}`` or ``{blank=0}`` is an `Option`.
+
+    The remedy is a constant. Whatever comes from the user's data belongs in the facts.
+    """
+    parts: list[str | Option] = [facts]
+    for text, field, _, _ in Formatter().parse(remedy):
+        parts.append(text)
+        if field is not None:
+            name, _, value = field.partition("=")
+            parts.append(Option(name, literal_eval(value) if value else None))
+    return Message(*parts)
+
+
+def refusal(facts: str, remedy: str) -> ValueError:
+    """Return an error whose message is that `advice`."""
+    return ValueError(advice(facts, remedy))

@@ -14,6 +14,7 @@ from dyad.cli.output import add_output_options, check_output, write_table
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, table_for
 from dyad.io.reader import read_source
 from dyad.io.table.options import Options
+from dyad.models.linear.base import LinearRanker
 
 
 def register(commands: Any) -> None:
@@ -54,7 +55,7 @@ def register(commands: Any) -> None:
 def _run(args: argparse.Namespace) -> None:
     check_output(args, (".csv", ".json"))
     model, options = load(args.model_file), options_of(args)
-    if not hasattr(model, "summary"):
+    if not isinstance(model, LinearRanker):
         asked = ("reference", "robust", "cluster", "weight_type", "against", "shares", "what_if")
         if any(getattr(args, name) for name in asked):
             raise ValueError(f"{type(model).__name__} is no linear model, and has no errors")
@@ -90,7 +91,7 @@ def _run(args: argparse.Namespace) -> None:
         )
     if args.against is not None:
         smaller = load(args.against)
-        if not hasattr(smaller, "summary"):
+        if not isinstance(smaller, LinearRanker):
             raise ValueError(f"--against: {args.against} holds no linear model")
         test = inference.likelihood_ratio_test(smaller, model, rankings=(None, rankings))
         lines.append(

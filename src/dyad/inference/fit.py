@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from dyad._utils.messages import Message, Option
+from dyad._utils.messages import refusal
 from dyad._utils.typing import Floats, Ints
 from dyad.inference.information import DesignRows, Information, cluster_meat
 from dyad.likelihood.base import Likelihood
 from dyad.rankings import Rankings
 from dyad.rankings.batch import Batch
-from dyad.rankings.tables import distinct, find_rows, own_names, read_ids
+from dyad.rankings.ids import distinct, explicit_names, find_rows, read_ids
 
 
 @dataclass(frozen=True)
@@ -43,21 +43,15 @@ class LinearFit:
         if weight_type not in (None, "frequency", "sampling"):
             raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
         if weight_type is None and cluster is None and not information.whole_weights:
-            raise ValueError(
-                Message(
-                    "some weights are no whole numbers; pass ",
-                    Option("weight_type", "sampling"),
-                    " if they correct for how people were sampled, or ",
-                    Option("weight_type", "frequency"),
-                    " if they are counts",
-                )
+            raise refusal(
+                "some weights are no whole numbers; ",
+                "pass {weight_type='sampling'} if they correct for how people were sampled, or "
+                "{weight_type='frequency'} if they are counts",
             )
         inverse = information.inverse(self.strengths)
         if cluster is not None:
             if self.batch is None:
-                raise ValueError(
-                    Message("clustered errors need the training data; pass ", Option("rankings"))
-                )
+                raise refusal("clustered errors need the training data; ", "pass {rankings=}")
             codes = self._clusters(cluster, self.batch)
             informative = self.likelihood.effective_weights(self.batch.arrays) > 0
             count: float = len(np.unique(codes[informative]))
@@ -87,7 +81,7 @@ class LinearFit:
                     "rankings= that were built with context= or context_ids="
                 )
             cluster = arrays.context
-        elif isinstance(cluster, pd.Series) and own_names(cluster.index) is not None:
+        elif isinstance(cluster, pd.Series) and explicit_names(cluster.index) is not None:
             if rankings is None:
                 raise ValueError("cluster has an index, so pass the rankings= to join it to")
             if rankings.names is not None:

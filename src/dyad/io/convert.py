@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, Option, as_text, show
+from dyad._utils.messages import Message, Option, as_text, refusal, show
 from dyad._utils.progress import Progress
 from dyad._utils.typing import PathLike
 from dyad.io.reader import describe, detect
@@ -26,7 +26,6 @@ from dyad.io.table.sources import PARQUET, WORKBOOKS, as_path, parquet_file
 from dyad.io.table.text import opened, to_utf8
 from dyad.persistence.atomic import new_folder
 from dyad.rankings import Rankings, files
-from dyad.rankings.advice import refusal
 from dyad.rankings.encoding import Encodings, merged
 from dyad.rankings.ids import match_ids
 from dyad.rankings.tables import Table

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import show_some, warn
+from dyad._utils.messages import advice, show_some, warn
 from dyad.io.formats.aslib import read_aslib
 from dyad.io.formats.dyralib import read_dyralib
 from dyad.io.formats.kebi import TYPE_LINE, read_kebi
@@ -23,7 +23,6 @@ from dyad.io.table.sources import PARQUET, WORKBOOKS, as_path, open_table
 from dyad.io.table.text import opened, plain_name
 from dyad.persistence.archive import is_archive
 from dyad.rankings import Rankings
-from dyad.rankings.advice import advice
 from dyad.rankings.algebra import effective_weights
 from dyad.rankings.files import is_shard_folder
 

@@ -19,16 +19,16 @@ from dyad._utils.typing import Flags, Floats, Ints
 from dyad.distribution import Distribution
 from dyad.likelihood import likelihood_for
 from dyad.likelihood.base import Likelihood
-from dyad.metrics import _weighted_mean
+from dyad.metrics import weighted_mean
 from dyad.models.retrieval import best_of_rows, read_excluded, search
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import effective_weights, item_weights
 from dyad.rankings.batch import Batch, all_pairs
-from dyad.rankings.data import Data
 from dyad.rankings.encoding import Encodings, read_encoded
+from dyad.rankings.ids import explicit_names
 from dyad.rankings.schema import Schema, read_data, warn_unseen, with_cube
-from dyad.rankings.tables import Table, count_axes, own_names
+from dyad.rankings.tables import Table, count_axes
 from dyadcore import drivers
 from dyadcore.arrays import RankingArrays
 from dyadcore.design import common_dtype
@@ -108,7 +108,7 @@ class Ranker(Persistent, ABC):
         self._remember_contexts(data._contexts)
         return self
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Schema]:
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rankings, Schema]:
         self._validate_params()
         data = read_data(X, y, sample_weight, type(self).__name__)
         self._require_preferences(data._arrays)
@@ -143,7 +143,7 @@ class Ranker(Persistent, ABC):
 
     def _name_columns(self, attribute: str, columns: Any) -> None:
         self.__dict__.pop(attribute, None)
-        if columns is not None and own_names(columns) is not None:
+        if columns is not None and explicit_names(columns) is not None:
             setattr(self, attribute, np.asarray(columns, dtype=object))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -328,9 +328,9 @@ class Ranker(Persistent, ABC):
     def _check_width(self, contexts: Table | None) -> None:
         """Refuse contexts of a new width even if the model ignores them, as scikit-learn asks."""
         if contexts is not None and self.n_features_in_ and not self._schema.n_contexts:
-            contexts.like(None, self.n_features_in_, "X", self._schema.model)
+            contexts.select_columns(None, self.n_features_in_, "X", self._schema.model)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Data, Batch]:
+    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Rankings, Batch]:
         check_is_fitted(self)
         data = read_data(X, y, sample_weight, type(self).__name__, self._schema)
         self._check_width(data._contexts)
@@ -346,7 +346,7 @@ class Ranker(Persistent, ABC):
         """Return the mean of Kendall's tau; the arguments are those of `fit`."""
         _, batch = self._read(X, y, sample_weight)
         parts = [drivers.kendall(*part, self._n_threads) for part in self._scored_parts(batch)]
-        return _weighted_mean(np.concatenate(parts), batch.arrays)
+        return weighted_mean(np.concatenate(parts), batch.arrays)
 
 
 class PLRanker(Ranker):

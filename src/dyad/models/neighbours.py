@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from dyad._utils.memory import require_memory
 from dyad._utils.parameters import AUTO, COUNT, N_JOBS, StrOptions
 from dyad._utils.typing import Floats, Ints
-from dyad.metrics import _weighted_mean
+from dyad.metrics import weighted_mean
 from dyad.models.base import Ranker, check_labels
 from dyad.rankings.algebra import effective_weights
 from dyad.rankings.batch import Batch
@@ -96,7 +96,7 @@ class NeighbourRanker(Ranker):
         for k in sizes:
             matrix = self._local(arrays, found[:, :k], distances[:, :k])
             tau = drivers.kendall(truth, matrix[truth.cells()], self._n_threads)
-            scores.append(_weighted_mean(tau, truth))
+            scores.append(weighted_mean(tau, truth))
             if len(scores) - np.argmax(scores) > _WORSE_IN_A_ROW:
                 break
         return sizes[int(np.argmax(scores))]

@@ -12,8 +12,8 @@ from scipy import sparse
 from dyad._utils.memory import require_memory
 from dyad._utils.typing import Floats, Ints
 from dyad.rankings import Rankings
-from dyad.rankings.data import locator
-from dyad.rankings.tables import check_indices, match_ids, read_ids, read_sparse
+from dyad.rankings.ids import check_indices, locator, match_ids, read_ids
+from dyad.rankings.tables import read_sparse
 from dyadcore.arrays import offsets_from
 from dyadcore.kernels import heaps
 from dyadcore.parallel import ordered_map, slices

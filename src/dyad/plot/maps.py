@@ -13,7 +13,8 @@ from dyad._utils.typing import Floats
 from dyad.distribution import rank_marginals
 from dyad.plot.labels import fix_layout, overlapping, place_labels
 from dyad.plot.style import COLOURS, MARKERS, new_axes
-from dyad.rankings.tables import find_rows, read_table
+from dyad.rankings.ids import find_rows
+from dyad.rankings.tables import read_table
 
 _MOST_CATEGORIES = 16
 

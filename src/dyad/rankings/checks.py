@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import label
+from dyad._utils.messages import label, refusal
 from dyad._utils.typing import Flags, Floats, Ints
-from dyad.rankings.advice import refusal
 from dyadcore import structure
 from dyadcore.arrays import RankingArrays
 

@@ -14,13 +14,13 @@ from dyad._utils.memory import dense, require_memory
 from dyad._utils.messages import (
     IdentifiabilityWarning,
     as_text,
+    refusal,
     show,
     show_some,
     warn,
 )
 from dyad._utils.typing import Flags
 from dyad.persistence.registry import record
-from dyad.rankings.advice import refusal
 from dyad.rankings.ids import explicit_names
 from dyad.rankings.tables import Table, read_features, read_numbers
 

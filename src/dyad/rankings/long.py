@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dyad._utils.messages import refusal
 from dyad._utils.typing import Floats, Ints
-from dyad.rankings.advice import refusal
 from dyad.rankings.builder import Builder
 from dyad.rankings.checks import check_repeats
 from dyad.rankings.tables import Table

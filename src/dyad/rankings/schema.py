@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from dyad._utils.memory import dense
-from dyad._utils.messages import IdentifiabilityWarning, Message, Option, show_some, warn
+from dyad._utils.messages import IdentifiabilityWarning, Message, Option, refusal, show_some, warn
 from dyad._utils.typing import Floats, Ints
 from dyad.persistence.registry import record
-from dyad.rankings.advice import refusal
 from dyad.rankings.batch import Batch, ContextIds
 from dyad.rankings.checks import check_row_count
 from dyad.rankings.container import Rankings

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dyad._utils.messages import Message
+from dyad._utils.messages import Message, refusal
 from dyad.rankings import files
-from dyad.rankings.advice import refusal
 from dyad.rankings.batch import Batch
 from dyad.rankings.container import Rankings
 from dyad.rankings.schema import Schema

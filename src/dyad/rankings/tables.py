@@ -20,12 +20,6 @@ from dyad.persistence.registry import record
 from dyad.rankings.checks import check_weights
 from dyad.rankings.ids import MOST_ROWS, explicit_names, find_rows, match_rows
 
-# Aliases.
-from dyad.rankings.ids import check_indices, distinct, match_ids, read_ids  # isort: skip
-
-own_names = explicit_names
-__all__ = ["check_indices", "distinct", "find_rows", "match_ids", "match_rows", "read_ids"]
-
 
 def count_axes(value: Any) -> int:
     """Return the dimensions of an array-like without converting it; ragged lists count as 2."""
@@ -99,8 +93,6 @@ class Table:
                 f"{width} features as input"
             )
         return self.values
-
-    like = select_columns
 
 
 def align_rows(given: Any, names: pd.Index | None, what: str, *, by_id: bool = False) -> Any:

@@ -15,11 +15,12 @@ from dyad._utils.memory import require_memory
 from dyad._utils.messages import DegenerateMapWarning, Message, Option, warn
 from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, StrOptions
 from dyad._utils.typing import Floats
-from dyad.metrics import _unwrap, kendall_tau
+from dyad.metrics import kendall_tau, unwrap
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
+from dyad.rankings.ids import match_rows
 from dyad.rankings.moments import row_blocks
-from dyad.rankings.tables import Table, count_axes, match_rows, read_table
+from dyad.rankings.tables import Table, count_axes, read_table
 from dyad.unfolding.dissimilarity import KINDS, Transform
 from dyad.unfolding.majorise import choose_start, majorise
 from dyadcore.parallel import serial_blas, slices
@@ -232,7 +233,7 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
 
     def _read(self, utilities: Any) -> Table:
         table = read_table(utilities, "utilities")
-        values = table.like(
+        values = table.select_columns(
             self._columns, len(self.item_embedding_), "utilities", "DyadicUnfolding"
         )
         return replace(table, values=_normalised(values.copy()) if self._normalised else values)
@@ -251,7 +252,7 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         if mapped is not None:
             given = _features(contexts, table.index, len(table), "contexts", "alpha")
             width = mapped.values.shape[1]
-            features = given.like(mapped.columns, width, "contexts", "DyadicUnfolding")
+            features = given.select_columns(mapped.columns, width, "contexts", "DyadicUnfolding")
             n_anchors += len(mapped)
         points = np.empty((len(table), items.shape[1]))
         for rows in slices(len(table), max(1, _PLACING_CELLS // n_anchors)):
@@ -281,12 +282,12 @@ def unfold(model: Any, X: Any, items: Any = None, **options: Any) -> DyadicUnfol
     names = X.index if hasattr(X, "iloc") else None
     item_table = X if items is None else items
     pipeline = model
-    model, X = _unwrap(pipeline, X)
+    model, X = unwrap(pipeline, X)
     contexts = X
     if isinstance(X, Rankings):
         contexts, names = X._checked()._context_rows(), X.names
     if hasattr(model, "similarity"):
-        features = X if items is None else _unwrap(pipeline, items)[1]
+        features = X if items is None else unwrap(pipeline, items)[1]
         U, contextual = model.similarity(X, features), False
         item_names = item_table.index if hasattr(item_table, "iloc") else None
     else:

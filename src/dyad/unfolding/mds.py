@@ -13,7 +13,8 @@ from scipy.linalg import cho_factor, cho_solve
 
 from dyad._utils.memory import require_memory
 from dyad._utils.typing import Flags, Floats
-from dyad.rankings.tables import count_axes, find_rows, read_numbers
+from dyad.rankings.ids import find_rows
+from dyad.rankings.tables import count_axes, read_numbers
 from dyad.unfolding.majorise import SmacofResult, choose_start, majorise
 from dyadcore.parallel import serial_blas
 from dyadcore.stress import Block

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import show_some
+from dyad._utils.messages import refusal, show_some
 from dyad.io.table import features
 from dyad.io.table.arff import read_arff
 from dyad.io.table.entries import Reading, assemble, with_declared_items
@@ -17,7 +17,6 @@ from dyad.io.table.layouts import orderings
 from dyad.io.table.options import Options
 from dyad.io.table.text import plain_name
 from dyad.rankings import Rankings
-from dyad.rankings.advice import refusal
 from dyad.rankings.encoding import Encodings
 
 

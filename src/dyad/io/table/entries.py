@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, Option, show, show_some
+from dyad._utils.messages import Message, Option, advice, refusal, show, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table import features
 from dyad.io.table.cells import as_ids
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
 from dyad.rankings import Rankings
-from dyad.rankings.advice import advice, refusal
 from dyad.rankings.checks import check_ranks, check_weights, is_below, refuse_first
 from dyad.rankings.encoding import Encoding, Encodings
 from dyad.rankings.ids import distinct

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, show
+from dyad._utils.messages import Message, advice, show
 from dyad._utils.typing import Ints
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import UNNAMED, Sheet, folded, frame_sheet
 from dyad.io.table.sources import open_table
-from dyad.rankings.advice import advice
 from dyad.rankings.checks import check_constant, first_entries, refuse_first
 from dyad.rankings.encoding import Encoding
 from dyad.rankings.ids import find_rows, match_ids

@@ -4,11 +4,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from dyad._utils.messages import Message, Option, show_some
+from dyad._utils.messages import Message, Option, refusal, show_some
 from dyad.io.table.features import open_side
 from dyad.io.table.options import LAYOUT, Options
 from dyad.io.table.sheet import Sheet, folded
-from dyad.rankings.advice import refusal
 
 _NAMES = {
     "rank": ("rank", "position"),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from dyad._utils.messages import Message, Option, as_text, show, show_some
+from dyad._utils.messages import Message, Option, advice, as_text, refusal, show, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table import features
 from dyad.io.table.cells import NO_NUMBER, NO_TEXT, as_ids, parse_numbers
@@ -17,8 +17,7 @@ from dyad.io.table.entries import Entries, Reading, assemble
 from dyad.io.table.guess import settle_layout
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
-from dyad.rankings.advice import advice, refusal
-from dyadcore.arrays import RankingArrays, offsets_from
+from dyadcore.arrays import Ragged, offsets_from
 
 _ORDINAL = re.compile(r"^(\d+)(st|nd|rd|th)\b\D*$", re.IGNORECASE)
 _NO_ITEM = re.compile(r".*_(DO(_.*)?|TEXT)")  # Qualtrics' display orders and free texts
@@ -228,7 +227,7 @@ def orderings(
         names += [name for group in groups for name in group]
         ranks += [rank for rank, group in enumerate(groups, 1) for _ in group]
         lengths.append(sum(map(len, groups)))
-    distinct = RankingArrays(offsets_from([*lengths, 0]), np.arange(len(names)), len(names))
+    distinct = Ragged(offsets_from([*lengths, 0]), np.arange(len(names)))
     rows, members = distinct.take(np.where(codes < 0, len(texts), codes)).cells()
     items, values = as_ids(members, names), np.array(ranks, np.float64)[members]
     layout = f"orderings, best first, in {column!r}"

@@ -12,10 +12,9 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import Message, Option, as_text, show_some
+from dyad._utils.messages import Message, Option, advice, as_text, refusal, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table.cells import NO_TEXT, as_ids, parse_numbers
-from dyad.rankings.advice import advice, refusal
 from dyad.rankings.checks import refuse_first
 from dyad.rankings.ids import distinct
 from dyadcore.arrays import offsets_from

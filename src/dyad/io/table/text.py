@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dyad._utils.memory import require_memory, total_memory
-from dyad.rankings.advice import refusal
+from dyad._utils.messages import refusal
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK = 1 << 22

@@ -13,9 +13,9 @@ from dyad.inference.summary import Coefficients
 from dyad.models.linear.scaling import Scaling
 from dyad.models.linear.utility import item_side
 from dyad.rankings.batch import Batch
+from dyad.rankings.ids import explicit_names, match_ids
 from dyad.rankings.moments import FeatureMoments
 from dyad.rankings.schema import Schema
-from dyad.rankings.tables import match_ids, own_names
 
 _CELLS = 1 << 21
 
@@ -85,5 +85,5 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
 
 
 def _names(columns: Any, count: int, letter: str) -> list[str]:
-    known = columns is not None and own_names(columns) is not None
+    known = columns is not None and explicit_names(columns) is not None
     return list(map(str, columns)) if known else [f"{letter}{j}" for j in range(count)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dyad._utils.typing import Ints
-from dyad.rankings.tables import check_indices, distinct, read_ids
+from dyad.rankings.ids import check_indices, distinct, read_ids
 from dyadcore.arrays import offsets_from
 
 KINDS = ("disjoint", "shared_class", "triplet")

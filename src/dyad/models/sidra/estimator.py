@@ -24,11 +24,12 @@ from dyad._utils.parameters import (
 )
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
-from dyad.metrics import _average_precision
+from dyad.metrics import average_precision
 from dyad.models.retrieval import search
 from dyad.models.sidra.comparisons import KINDS, FromClasses, FromList, read_classes
 from dyad.persistence.estimator import Persistent
-from dyad.rankings.tables import Table, count_axes, match_rows, own_names, read_features
+from dyad.rankings.ids import explicit_names, match_rows
+from dyad.rankings.tables import Table, count_axes, read_features
 from dyad.solvers.stochastic import diverged
 from dyadcore.arrays import RankingArrays
 from dyadcore.parallel import count_threads, ordered_map, serial_blas, slices
@@ -205,7 +206,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         if not resume:
             self.n_features_in_, self._columns = len(W), table.columns
             self.__dict__.pop("feature_names_in_", None)
-            if table.columns is not None and own_names(table.columns) is not None:
+            if table.columns is not None and explicit_names(table.columns) is not None:
                 self.feature_names_in_ = np.asarray(table.columns, dtype=object)
         return self
 
@@ -229,7 +230,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         return FromClasses(_labels_for(y, table), kinds)
 
     def _aligned(self, table: Table, what: str) -> Any:
-        return table.like(self._columns, self.n_features_in_, what, "SiDRa")
+        return table.select_columns(self._columns, self.n_features_in_, what, "SiDRa")
 
     def _sides(self, A: Any, B: Any, names: tuple[str, str]) -> tuple[Any, Any]:
         check_is_fitted(self)
@@ -289,7 +290,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
             offsets = np.arange(len(rows) + 1) * (n - 1)
             arrays = RankingArrays(offsets, np.zeros(len(relevant), np.int32), n)
             similarities = _against(self._project(samples[rows]), samples)[others]
-            return float(_average_precision(arrays, relevant, similarities).sum())
+            return float(average_precision(arrays, relevant, similarities).sum())
 
         parts = slices(len(queries), max(1, _SCORE_CELLS // n))
         return sum(ordered_map(total, parts, count_threads(self.n_jobs))) / len(queries)
