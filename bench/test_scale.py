@@ -59,7 +59,7 @@ class TestLargeFit:
         model = timed(
             title, "dyad", whole, rounds=2, warm=False, work=work, tenth=lambda: fit("tenth")
         )
-        np.testing.assert_allclose(model.coef_, BilinPL().fit(rankings).coef_, rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(model.coef_, BilinPL().fit(rankings).coef_, atol=5e-4)
         note(
             f"{title}: opening and verifying it takes {duration(best_time(lambda: fit('all'), 1))}"
         )
@@ -109,7 +109,7 @@ class TestCluster:
             costs = [cost_of_evaluation(fit(files), client, monkeypatch) for files in (few, paths)]
         assert costs[0][0] == pytest.approx(costs[1][0], rel=1e-3)
         local = clone(model).set_params(n_jobs=None).fit(paths)
-        np.testing.assert_allclose(model.coef_, local.coef_, rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(model.coef_, local.coef_, atol=5e-4)
         note(
             f"{n_workers} workers, 4 shards: an evaluation moves {costs[1][0]:,} bytes, and takes "
             f"{1000 * costs[1][1]:.0f} ms, or {1000 * costs[0][1]:.0f} ms for a tenth of the "

@@ -25,9 +25,9 @@ def run(tmp_path, monkeypatch, capsys):
     problems = pd.DataFrame({"problem": [f"p{i}" for i in range(40)], "size": rng.normal(size=40)})
     problems["kind"] = ["flat", "rugged"] * 20
     methods = pd.DataFrame({"method": NAMES, "depth": [-2, -1, 0, 1, 2]})
-    results = problems.merge(methods, how="cross").assign(word=rng.random(200))
-    results["quality"] = results.eval("2 * size * depth + 2 * own") + rng.gumbel(size=200)
-    results[["problem", "method", "quality", "own", "kind"]].to_csv("results.csv", index=False)
+    results = problems.merge(methods, how="cross").assign(fit=rng.random(200))
+    results["quality"] = results.eval("2 * size * depth + 2 * fit") + rng.gumbel(size=200)
+    results[["problem", "method", "quality", "fit", "kind"]].to_csv("results.csv", index=False)
     problems.to_csv("problems.csv", index=False)
     methods.to_csv("methods.csv", index=False)
 
@@ -45,7 +45,7 @@ def table(text):
 
 @pytest.mark.parametrize("name", [kind.__name__ for kind in MODELS if kind is not dyad.SiDRa])
 def test_every_ranker(run, tmp_path, name):
-    data = DATA + " --dyad-features own" * (name == "JointPL")
+    data = DATA + " --dyad-features fit" * (name == "JointPL")
     choice = f"--model {name.lower()}" + {"PLNet": " --set tol=0.01"}.get(name, "")
     choice += " --set n_estimators=10" * (name == "ForestPL")
     out, err = run(f"fit {data} {choice} -o m.dyad")
