@@ -65,7 +65,7 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
     with _connected(client, len(listed)) as client:
         cluster = _Cluster(client, listed)
         try:
-            shard_schema = cluster.describe(type(model).__name__, model._uses)
+            shard_schema = cluster.describe(type(model).__name__, model._inputs)
             n_threads = min(cluster.workers().values()) if model.n_jobs is None else None
             model._fit_parts(_RemoteParts(cluster, 0), shard_schema.schema, checkpoint, n_threads)
         finally:

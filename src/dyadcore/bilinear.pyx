@@ -5,8 +5,9 @@ The route says where the parameters are, and so what `gradient` is the gradient 
 
 PROJECT   in `projection`: a block's left rows are [left, 1] @ projection, by one GEMM
 LEFT      in `left`: the caller has projected each distinct context
-RIGHT     in `right` and `bias`: the caller has projected each item
+RIGHT     in `right`: the caller has projected each item
 
+`bias` and its gradient are optional on every route.
 Without `right`, items are labels: an item's index picks a column of the left row.
 """
 
@@ -149,6 +150,7 @@ def sweep(
     cdef floating* projection_rows = NULL
     if route == PROJECT:
         projection_rows = start_of_rows[floating](projection)
+    cdef bint biased = bias is not None
     cdef Runs runs
     runs.single = arrays.varying
     runs.context = NULL if context is None else start_of[int32_t](context)
@@ -199,7 +201,7 @@ def sweep(
             else:
                 if task == FORWARD:
                     u = start_of[double](values) + first
-                if route == RIGHT:
+                if biased:
                     for k in range(size):
                         u[k] = bias[runs.items[k]]
                 else:
@@ -218,7 +220,7 @@ def sweep(
                 pull(route, &runs, rows, right_rows, depth, width, projected, g,
                      start_of_rows[floating](gradient), left_rows + after * depth,
                      0 if runs.context else left.shape[0] - after)
-            if route == RIGHT:
+            if biased:
                 for k in range(size):
                     bias_gradient[runs.items[k]] += g[k]
             if n_features and size:

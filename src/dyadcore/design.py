@@ -45,10 +45,10 @@ class Plan:
 
 
 class Design:
-    """Utilities [x, 1]ᵀ W y + βᵀ z for each entry of some rankings.
+    """Utilities [x, 1]ᵀ W y + βᵀ z + e[item] for each entry of some rankings.
 
-    A parameter vector is float64: W of shape (r + 1, c), row by row, and then β. Products run
-    in `dtype`, by default the tables' `common_dtype`.
+    A parameter vector is float64: W of shape (r + 1, c), row by row, then β, and then e. Products
+    run in `dtype`, by default the tables' `common_dtype`.
 
     Parameters
     ----------
@@ -58,6 +58,8 @@ class Design:
         r may be 0.
     items : (K, c) array, CSR matrix or None
         None makes items labels, with c = K.
+    effects : bool
+        Whether there is an e, with an effect for each item.
     ties : int, optional
         The tie rule of `loss`, which is fused with the products.
     """
@@ -69,6 +71,7 @@ class Design:
         items: Floats | None,
         *,
         n_threads: int,
+        effects: bool = False,
         ties: int | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
@@ -88,7 +91,8 @@ class Design:
         self.ties, self.n_threads = ties, n_threads
         self.shape = contexts.shape[1] + 1, arrays.n_items if items is None else items.shape[1]
         self.n_features = 0 if arrays.features is None else arrays.features.shape[1]
-        self.size = self.shape[0] * self.shape[1] + self.n_features
+        self.n_effects = arrays.n_items if effects else 0
+        self.size = self.shape[0] * self.shape[1] + self.n_features + self.n_effects
         self.plan = min(self.plans(), key=lambda plan: plan.cost)
 
     def plans(self) -> list[Plan]:
@@ -124,7 +128,7 @@ class Design:
         per_chunk = min(max(cost / _CHUNKS, _FEWEST_PER_CHUNK), _MOST_PER_CHUNK)
         # Each chunk zeroes and returns a whole gradient, which must stay a small share.
         rows, width = self.plan.shape
-        per_chunk = max(per_chunk, 600.0 * rows * max(width, 1))
+        per_chunk = max(per_chunk, 600.0 * (rows * max(width, 1) + self.n_effects))
         return self.arrays.spans(min(int(entries * per_chunk / max(cost, 1)) + 1, 1 << 22))
 
     @property
@@ -137,7 +141,7 @@ class Design:
     @property
     def has_only_labels(self) -> bool:
         """Whether the parameters are just one utility for each label."""
-        return self.items is None and self.shape[0] == 1 and not self.n_features
+        return self.items is None and self.size == self.shape[1]
 
     @property
     def has_bare_tails(self) -> bool:
@@ -149,12 +153,12 @@ class Design:
             and tails.are_long(arrays.n_entries, len(arrays.items))
         )
 
-    def split(self, w: Floats) -> tuple[Floats, Floats]:
-        """Return W and β as views of a parameter vector."""
+    def split(self, w: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return W, β and e as views of a parameter vector."""
         if w.shape != (self.size,):
             raise ValueError(f"these data need {self.size} weights, not {w.size}")
-        cut = self.size - self.n_features
-        return w[:cut].reshape(self.shape), w[cut:]
+        cut, end = self.shape[0] * self.shape[1], self.size - self.n_effects
+        return w[:cut].reshape(self.shape), w[cut:end], w[end:]
 
     def utilities(self, w: Floats) -> Floats:
         """Return one utility for each entry, in float64."""
@@ -211,8 +215,8 @@ class Design:
 
     def prepare(self, w: Floats) -> Operands:
         """Do the projections that all chunks share."""
-        W, beta = self.split(w)
-        bias = None
+        W, beta, effects = self.split(w)
+        bias = effects if self.n_effects else None
         if self.plan.route == bilinear.LEFT:
             W = W.astype(self.dtype)
             table = self.contexts @ W[:-1] + W[-1]
@@ -221,7 +225,8 @@ class Design:
             if self.plan.by_item and self.items is not None:
                 table = W.astype(self.dtype) @ self.items.T
             if self.plan.route == bilinear.RIGHT:
-                table, bias = table[:-1].T, table[-1].astype(np.float64)
+                bias = table[-1].astype(np.float64) if bias is None else table[-1] + bias
+                table = table[:-1].T
         return Operands(aligned(table, self.dtype), bias, beta.astype(self.dtype))
 
     def forward(self, span: Span, chunk: RankingArrays, operands: Operands) -> Floats:
@@ -239,7 +244,7 @@ class Design:
             table = np.vstack([table.T, bias])
         if self.plan.by_item and self.items is not None:
             table = table.astype(self.dtype, copy=False) @ self.items
-        return loss, np.concatenate([table.ravel(), beta], dtype=np.float64)
+        return loss, np.concatenate([table.ravel(), beta, bias[: self.n_effects]], dtype=np.float64)
 
     def _sweep(
         self,
@@ -274,7 +279,7 @@ class Design:
         if task != bilinear.FORWARD:
             gradients = [
                 aligned_zeros(shape, self.dtype),
-                np.zeros(chunk.n_items if route == bilinear.RIGHT else 0),
+                np.zeros(0 if operands.bias is None else chunk.n_items),
                 np.zeros(self.n_features, self.dtype),
             ]
         features = np.empty((0, 0), self.dtype) if chunk.features is None else chunk.features

@@ -1,4 +1,4 @@
-from dyadcore.arrays import Floats, RankingArrays
+from dyadcore.arrays import Floats, Ints, RankingArrays
 
 def descend(
     arrays: RankingArrays,
@@ -12,4 +12,7 @@ def descend(
     decay: float,
     step: float,
     least_loss: float,
+    block_decays: Floats | None = None,
+    effects: Floats | None = None,
+    effect_index: Ints | None = None,
 ) -> tuple[int, int]: ...

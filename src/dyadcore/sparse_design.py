@@ -43,6 +43,7 @@ class SparseDesign(Design):
         W, backward = operands.table, task != bilinear.FORWARD
         loss, gradient = 0.0, np.zeros(W.shape if backward else 0, self.dtype)
         beta_gradient = np.zeros(self.n_features, self.dtype)
+        bias_gradient = np.zeros(self.n_effects)
         per_run = 1 if chunk.varying else chunk.n_entries / max(1, len(chunk))
         for start, stop in chunk.spans(int(per_run * _PROJECTED_CELLS / max(1, W.shape[1])) + 1):
             block, entries = chunk.between(start, stop), chunk.entry_span((start, stop))
@@ -51,7 +52,7 @@ class SparseDesign(Design):
             )
             x: Any = self.contexts[rows]
             projected = x @ W[:-1] + W[-1]
-            nll, by_row, _, by_beta = self._score(
+            nll, by_row, by_item, by_beta = self._score(
                 task, replace(block, context=None), projected, operands, values, entries
             )
             if backward:
@@ -60,7 +61,8 @@ class SparseDesign(Design):
                 gradient[used] += x.T @ by_row
                 gradient[-1] += by_row.sum(axis=0)
                 loss, beta_gradient = loss + nll, beta_gradient + by_beta
-        return [loss, gradient, np.zeros(0), beta_gradient]
+                bias_gradient += by_item
+        return [loss, gradient, bias_gradient, beta_gradient]
 
     def _score(
         self,
@@ -85,6 +87,8 @@ class SparseDesign(Design):
         features = np.empty((y.shape[0], 0)) if block.features is None else block.features
         if task != bilinear.BACKWARD:
             products = np.bincount(entry, y.data * projected.ravel()[cells], y.shape[0])
+            if operands.bias is not None:
+                products = products + operands.bias[block.items]
             utilities = np.add(products, features @ operands.beta, out=utilities, dtype=np.float64)
             if task == bilinear.FORWARD:
                 return [0.0, None, None, None]
@@ -93,4 +97,5 @@ class SparseDesign(Design):
         by_row = np.bincount(cells, y.data * utilities[entry], projected.size).reshape(
             projected.shape
         )
-        return [nll, by_row.astype(self.dtype), None, (utilities @ features).astype(self.dtype)]
+        by_item = np.bincount(block.items, utilities, self.n_effects) if self.n_effects else 0.0
+        return [nll, by_row.astype(self.dtype), by_item, (utilities @ features).astype(self.dtype)]

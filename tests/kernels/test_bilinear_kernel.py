@@ -90,7 +90,8 @@ def test_objective_equals_finite_differences(seed, fused, scale, intercept, cont
     scaling = Scaling.of(stats.moments, 3, scale=scale, intercept=intercept, varying=stats.varying)
     objective = Objective(parts, stats, LinearUtility(scaling, stats, False, 1), likelihood)
     penalty = Penalty(
-        scaling.blocks, {"interactions": 0.3, "main_effects": 0.1, "dyad_features": 2}
+        scaling.blocks,
+        {"interactions": 0.3, "main_effects": 0.1, "dyad_features": 2, "item_effects": 1},
     )
     theta, v = rng.standard_normal((2, objective.size))
     slopes = plain.finite_differences(lambda t: penalty.value(objective.at(t)), theta)

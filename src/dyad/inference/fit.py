@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from dyad._utils.messages import refusal
 from dyad._utils.typing import Floats, Ints
 from dyad.inference.information import DesignRows, Information, cluster_meat
+from dyad.inference.widening import widening
 from dyad.likelihood.base import Likelihood
 from dyad.rankings import Rankings
 from dyad.rankings.batch import Batch
@@ -24,6 +25,8 @@ class LinearFit:
 
     theta: Floats
     strengths: Floats
+    # The blocks whose strength was estimated from the same data.
+    estimated: list[slice]
     alpha: float
     likelihood: Likelihood
     information: Information
@@ -49,6 +52,9 @@ class LinearFit:
                 "{weight_type='frequency'} if they are counts",
             )
         inverse = information.inverse(self.strengths)
+        extra = sum(
+            widening(inverse, self.theta, self.strengths, block) for block in self.estimated
+        )
         if cluster is not None:
             if self.batch is None:
                 raise refusal("clustered errors need the training data; ", "pass {rankings=}")
@@ -65,10 +71,10 @@ class LinearFit:
         elif robust:
             meat, count, kind = information.meat, information.weight, "sandwich"
         else:
-            return inverse, "model-based"
+            return inverse + extra, "model-based"
         if count < 2:
             raise ValueError(f"robust errors need two independent units or more, not {count:g}")
-        return inverse @ meat @ inverse * (count / (count - 1)), kind
+        return inverse @ meat @ inverse * (count / (count - 1)) + extra, kind
 
     def _clusters(self, cluster: Any, batch: Batch) -> Ints:
         """Return each ranking's cluster, numbered from 0."""

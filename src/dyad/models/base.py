@@ -24,7 +24,7 @@ from dyad.models.retrieval import best_of_rows, read_excluded, search
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import effective_weights, item_weights
-from dyad.rankings.batch import Batch, all_pairs
+from dyad.rankings.batch import Batch, all_pairs, features_of
 from dyad.rankings.encoding import Encodings, read_encoded
 from dyad.rankings.ids import explicit_names
 from dyad.rankings.schema import Schema, read_data, warn_unseen, with_cube
@@ -46,6 +46,11 @@ class Ranker(Persistent, ABC):
     # Any of "contexts", "items", "dyads", "labels" for items without features, and "sparse".
     _uses: ClassVar[frozenset[str]]
     _schema: Schema
+
+    @property
+    def _inputs(self) -> frozenset[str]:
+        """`_uses`, with what the parameters add: "ids" for labels beside the items' features."""
+        return self._uses
 
     @abstractmethod
     def _fit(self, batch: Batch, schema: Schema) -> None:
@@ -112,7 +117,7 @@ class Ranker(Persistent, ABC):
         self._validate_params()
         data = read_data(X, y, sample_weight, type(self).__name__)
         self._require_preferences(data._arrays)
-        return data, Schema.of(data, type(self).__name__, self._uses)
+        return data, Schema.of(data, type(self).__name__, self._inputs)
 
     def _effective_weights(self, arrays: RankingArrays) -> Floats:
         """Return each ranking's weight, or 0 if it tells this model nothing."""
@@ -214,7 +219,9 @@ class Ranker(Persistent, ABC):
         if isinstance(X, Rankings) and items is None:
             given = X._checked()._recoded(Encodings(items=schema.encodings.items))
         if schema.items is not None:
-            features = schema.candidates(items) if given is None else schema.items_of(given)
+            features = features_of(
+                schema.candidates(items) if given is None else schema.items_of(given)
+            )
         if items is None:
             return features, schema.item_names if given is None else given.item_names
         if count_axes(items) == 2:

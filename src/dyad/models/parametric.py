@@ -105,7 +105,7 @@ class ParametricPL(PLRanker):
             raise ValueError("shards carry their own weights, so sample_weight must be left out")
         self._validate_params()
         opened = [shard.opened() for shard in shards]
-        first = ShardSchema.of(opened[0], type(self).__name__, self._uses)
+        first = ShardSchema.of(opened[0], type(self).__name__, self._inputs)
         aligned = [
             first.aligned(shard.name, data, files.items_digest(data))
             for shard, data in zip(shards, opened, strict=True)
@@ -147,7 +147,9 @@ class ParametricPL(PLRanker):
             self._check_width(data._contexts)
         else:
             self._require_preferences(data._arrays)
-        schema = self._schema.with_labels_of(data) if fitted else Schema.of(data, name, self._uses)
+        schema = (
+            self._schema.with_labels_of(data) if fitted else Schema.of(data, name, self._inputs)
+        )
         if schema.calibrated and fitted and schema.n_items > self.n_items_:
             raise ValueError(
                 "a multi-label model cannot take new labels; give each batch all of them"

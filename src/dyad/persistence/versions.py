@@ -5,10 +5,12 @@ that earlier releases open whatever they can.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dyad.persistence import v1
+from dyad.persistence import v1, v2
+
+Additions = Mapping[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,49 @@ class Version:
     downgrade: Callable[[Node], Node | None] = lambda node: node
 
 
+def extended(
+    before: Version, fields: Additions, parameters: Additions, records: Mapping[str, str]
+) -> Version:
+    """Return a version that only adds records, and fields and parameters with their old values."""
+
+    def listed(names: str, added: Additions, name: str) -> str:
+        return " ".join([names, *added.get(name, {})])
+
+    def upgrade(node: Node) -> Node:
+        # An estimator without fields is not fitted, and stays so.
+        return (
+            replace(node, fields=fields.get(node.name, {}) | node.fields) if node.fields else node
+        )
+
+    def downgrade(node: Node) -> Node | None:
+        old_fields = _without(node.fields, fields.get(node.name, {}))
+        old_parameters = _without(node.parameters, parameters.get(node.name, {}))
+        if old_fields is None or old_parameters is None:
+            return None
+        return Node(node.name, old_fields, old_parameters)
+
+    return Version(
+        {name: listed(names, fields, name) for name, names in before.records.items()}
+        | dict(records),
+        {
+            name: (listed(names, parameters, name), listed(state, fields, name))
+            for name, (names, state) in before.estimators.items()
+        },
+        upgrade,
+        downgrade,
+    )
+
+
+def _without(values: dict[str, Any], added: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the values less the added ones, or None unless those are as they were before."""
+    for key, old in added.items():
+        if key in values and (type(values[key]) is not type(old) or values[key] != old):
+            return None
+    return {key: value for key, value in values.items() if key not in added}
+
+
 VERSIONS = [Version(v1.RECORDS, v1.ESTIMATORS)]
+VERSIONS.append(extended(VERSIONS[-1], v2.FIELDS, v2.PARAMETERS, v2.RECORDS))
 
 
 def newest() -> Version:

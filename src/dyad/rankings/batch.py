@@ -62,22 +62,52 @@ class ContextIds:
         return np.asarray(rows if self.names is None else self.names[rows])
 
 
+@dataclass(frozen=True, eq=False)
+class LabelledItems:
+    """A table of items with each one's label, −1 if it is new. It is sliced as the table is."""
+
+    features: Any
+    labels: Ints
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The table's."""
+        return self.features.shape
+
+    def __getitem__(self, rows: Any) -> LabelledItems:
+        return LabelledItems(self.features[rows], self.labels[rows])
+
+
+def features_of(items: Any) -> Any:
+    """Return the features of a batch's items, or None if they have none."""
+    table = items.features if isinstance(items, LabelledItems) else items
+    return table if table.ndim == 2 and table.shape[1] else None
+
+
+def labels_of(items: Any) -> Any:
+    """Return the labels of a batch's items, or None if they are known by features alone."""
+    labels = items.labels if isinstance(items, LabelledItems) else items
+    return labels if labels.ndim == 1 else None
+
+
 @dataclass(frozen=True)
 class Batch:
     """Rankings in a model's terms: only the features it uses, in the order it knows.
 
     `items` is a (K, c) table or, for a model of labels, each item's label: −1 if it is new.
+    For a model that `uses_ids`, it is both.
     """
 
     arrays: RankingArrays
     contexts: Floats
-    items: Floats | Ints
+    items: Any
     ids: ContextIds | None = None
 
     @property
     def table(self) -> Any:
         """The item features, or None for labels."""
-        return self.items if self.items.ndim == 2 else None
+        return features_of(self.items)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -87,7 +117,7 @@ class Batch:
     @property
     def n_bytes(self) -> int:
         """About the memory that the arrays take."""
-        tables = self.contexts, self.items, self.arrays.features, self.arrays.items
+        tables = self.contexts, self.table, self.arrays.features, self.arrays.items
         return sum(table.size * table.dtype.itemsize for table in tables if table is not None)
 
     def context_ids(self) -> NDArray[Any] | None:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from dyad._utils.memory import dense
 from dyad._utils.messages import IdentifiabilityWarning, Message, Option, refusal, show_some, warn
 from dyad._utils.typing import Floats, Ints
 from dyad.persistence.registry import record
-from dyad.rankings.batch import Batch, ContextIds
+from dyad.rankings.batch import Batch, ContextIds, LabelledItems
 from dyad.rankings.checks import check_row_count
 from dyad.rankings.container import Rankings
 from dyad.rankings.encoding import NO_ENCODINGS, Encodings, read_encoded
@@ -101,6 +102,8 @@ class Schema:
     calibrated: bool
     encodings: Encodings
     keeps_sparse: bool
+    # Items that have features, or no other effect, are also told apart by who they are.
+    uses_ids: bool = False
 
     @classmethod
     def of(cls, data: Rankings, model: str, uses: frozenset[str]) -> Schema:
@@ -115,6 +118,8 @@ class Schema:
                 remedy = Message(Option("dyad_features"), ", or ", remedy)
             problem = f"{model} cannot tell these items apart; build the rankings with "
             raise ValueError(Message(problem, remedy))
+        if data._anonymous and "item_effects" in uses:
+            warn(f"these items have no ids, so {model} gives them no item effects", UserWarning)
         if items is not None:
             values = items.values if "sparse" in uses else dense(items.values)
             items = replace(items, values=values.copy())
@@ -135,6 +140,7 @@ class Schema:
                 None if features is None else data._encodings.dyads,
             ),
             "sparse" in uses,
+            "ids" in uses and not uses_labels and not data._anonymous,
         )
 
     def narrowed(self, model: str, uses: frozenset[str]) -> Schema:
@@ -177,6 +183,7 @@ class Schema:
         return (
             all(size >= 0 and (part is None or len(part) == size) for part, size in sized)
             and (self.item_names is None or self.item_names.is_unique)
+            and not (self.uses_ids and self.uses_labels)
             and (self.items is None or (self.items.is_sound() and not self.uses_labels))
         )
 
@@ -216,11 +223,11 @@ class Schema:
         values = table.select_columns(self.context_columns, self.n_contexts, "X", self.model)
         return values if self.keeps_sparse else dense(values, "X")
 
-    def items_of(self, data: Rankings, warn_new: bool = True) -> Floats | Ints:
+    def items_of(self, data: Rankings, warn_new: bool = True) -> Any:
         """Return the features or labels of the data's items."""
         if self.items is not None and data._items is not None:
-            return self._features(data._items)
-        if not self.uses_labels and self.items is None:
+            return self._features(data._items, data.item_names)
+        if not (self.uses_labels or self.uses_ids) and self.items is None:
             return np.arange(data.n_items)
         names, n = data.item_names, data.n_items
         numbered = pd.api.types.is_numeric_dtype(self.labels())
@@ -234,14 +241,17 @@ class Schema:
             )
         return self._known(np.arange(n), pd.RangeIndex(n), warn_new)
 
-    def candidates(self, items: Any) -> Floats | Ints:
+    def candidates(self, items: Any) -> Any:
         """Return the features or labels for an ``items=`` argument."""
         if items is None:
-            return np.arange(self.n_items) if self.items is None else self.items.values
+            return self._labelled(
+                None if self.items is None else self.items.values, np.arange(self.n_items)
+            )
         items = list(items) if isinstance(items, Iterator) else items
         if count_axes(items) == 2:
             if self.items is not None:
-                return self._features(read_encoded(items, self.encodings.items, "items"))
+                table = read_encoded(items, self.encodings.items, "items")
+                return self._features(table, table.index)
             if isinstance(items, pd.DataFrame):
                 return self._by_name(items.index, True)
             raise refusal(
@@ -261,14 +271,32 @@ class Schema:
             raise ValueError(f"{self.model} was fitted on items without names; pass indices")
         return self._by_name(pd.Index(ids, tupleize_cols=False), True)
 
-    def _features(self, table: Table) -> Floats:
+    def _features(self, table: Table, names: pd.Index | None) -> Any:
         assert self.items is not None
         values = table.select_columns(
             self.items.columns, self.items.values.shape[1], "items", self.model
         )
-        return values if self.keeps_sparse else dense(values, "items")
+        values = values if self.keeps_sparse else dense(values, "items")
+        return LabelledItems(values, self._identify(values, names)) if self.uses_ids else values
 
-    def _by_name(self, names: pd.Index, warn_new: bool) -> Floats | Ints:
+    def _identify(self, values: Any, names: pd.Index | None) -> Ints:
+        """Return each item's label: by its name if both sides have names, or else by its features."""
+        assert self.items is not None
+        if names is not None and self.item_names is not None:
+            numbered = pd.api.types.is_numeric_dtype(self.item_names)
+            if numbered or explicit_names(names) is not None:
+                return match_ids(self.item_names, names)
+        return match_rows_by_value(self.items.values, values)
+
+    def _labelled(self, features: Any, labels: Ints) -> Any:
+        """Return items in the form that the model takes."""
+        if self.uses_ids:
+            return LabelledItems(
+                np.empty((len(labels), 0)) if features is None else features, labels
+            )
+        return labels if features is None else features
+
+    def _by_name(self, names: pd.Index, warn_new: bool) -> Any:
         if self.item_names is None and not pd.api.types.is_numeric_dtype(names):
             if len(names) != self.n_items:
                 raise ValueError(
@@ -277,10 +305,11 @@ class Schema:
                 )
             return self._known(np.arange(self.n_items), names, warn_new)
         if self.items is not None:
-            return self.items.values[find_rows(self.labels(), names, "the training items")]
+            rows = find_rows(self.labels(), names, "the training items")
+            return self._labelled(self.items.values[rows], rows)
         return self._known(match_ids(self.labels(), names), names, warn_new)
 
-    def _known(self, rows: Ints, names: pd.Index, warn_new: bool) -> Floats | Ints:
+    def _known(self, rows: Ints, names: pd.Index, warn_new: bool) -> Any:
         new = (rows < 0) | (rows >= self.n_items)
         if self.items is not None:
             if new.any():
@@ -288,10 +317,10 @@ class Schema:
                     f"item {show_some(names[new], 1)} is new to {self.model} and has no features; ",
                     "build the rankings with {items=}",
                 )
-            return self.items.values[rows]
-        if new.any() and warn_new:
+            return self._labelled(self.items.values[rows], rows)
+        if new.any() and warn_new and self.uses_labels:
             warn_unseen(names[new])
-        return np.where(new, -1, rows)
+        return self._labelled(None, np.where(new, -1, rows))
 
     def with_labels_of(self, data: Rankings) -> Schema:
         """Return the schema with the data's new labels appended."""
@@ -301,6 +330,21 @@ class Schema:
             return replace(self, n_items=max(self.n_items, data.n_items))
         names = self.item_names.append(data.item_names.difference(self.item_names, sort=False))
         return replace(self, n_items=len(names), item_names=names)
+
+
+def match_rows_by_value(known: Any, given: Any) -> Ints:
+    """Return where each given row is among the known ones, or −1; its own position comes first."""
+    mix = np.random.default_rng(0).random(known.shape[1])
+    known, given = (
+        table @ mix if sparse.issparse(table) else np.einsum("ij,j->i", table, mix)
+        for table in (known.astype(np.float32), given.astype(np.float32))
+    )
+    distinct, first, counts = np.unique(known, return_index=True, return_counts=True)
+    places = np.searchsorted(distinct, given).clip(max=len(distinct) - 1)
+    found = np.where((distinct[places] == given) & (counts[places] == 1), first[places], -1)
+    n = min(len(known), len(given))
+    found[:n] = np.where(known[:n] == given[:n], np.arange(n), found[:n])
+    return found
 
 
 def by_label(matrix: Floats, labels: Ints) -> Floats:

@@ -15,7 +15,7 @@ from scipy.sparse import issparse
 from dyad._utils.messages import Message, Option
 from dyad._utils.progress import Progress
 from dyad._utils.typing import PathLike
-from dyad.persistence import archive
+from dyad.persistence import archive, v2
 from dyad.rankings.batch import Batch
 from dyad.solvers.objective import Point
 from dyad.solvers.parts import Parts
@@ -55,10 +55,12 @@ class Checkpoint:
         """Return the checkpoint of a model's fit to some data."""
         if path is None:
             return cls()
+        # A parameter at the value that it had before it existed leaves the fingerprint as it was.
+        added = v2.PARAMETERS.get(model._schema_name(), {})
         parameters = {
             name: _plain(value)
             for name, value in model.get_params().items()
-            if name not in _FREE_TO_CHANGE
+            if name not in _FREE_TO_CHANGE and (name not in added or value != added[name])
         }
         moments = stats.moments
         sides = [side for side in (moments.contexts, moments.items, moments.dyads) if side]

@@ -1,5 +1,6 @@
 """Stochastic gradient descent (Algorithm 1): sampling, the rate, and when to stop."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -19,10 +20,12 @@ _LEFT_OVER = 0.01
 
 @dataclass
 class Schedule:
-    """The state of the rate η₀ / (1 + η₀ λ t), where λ is alpha over the weight of the data."""
+    """The state of the rate η₀ / (1 + η₀ λ t), where λ is the least of the blocks' decays."""
 
     rate: float
     decay: float
+    # Each block's penalty over the weight of the data.
+    decays: Mapping[str, float]
     # A ranking is learnt from only if its probability is below this; None takes all.
     threshold: float | None = None
     step: int = 0

@@ -51,7 +51,7 @@ class DataStats:
             arrays.open_tail,
             arrays.varying,
             batch.dtype,
-            np.array([issparse(batch.contexts), issparse(batch.items)]),
+            np.array([issparse(batch.contexts), issparse(batch.table)]),
             FeatureMoments.of(batch, weights, by_item, n_threads),
             by_item if labels else np.empty(0),
             compared_groups(arrays, weights_of) if labels else np.empty(0, np.int32),

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,11 +27,18 @@ from dyad.inference.shares import share_table, shares_with_gradients
 from dyad.inference.summary import coefficient_table
 from dyad.likelihood import TIES
 from dyad.models.linear.explicit import coefficients, design_rows
-from dyad.models.linear.fitting import DEFAULT_TOL, Estimate, Fitter
+from dyad.models.linear.fitting import (
+    DEFAULT_TOL,
+    Estimate,
+    Fitter,
+    pass_over_some_items,
+    penalty_of,
+)
+from dyad.models.linear.problem import Form
 from dyad.models.linear.utility import item_side
 from dyad.models.parametric import ParametricPL, Training
 from dyad.rankings import Rankings
-from dyad.rankings.batch import Batch, all_pairs
+from dyad.rankings.batch import Batch, all_pairs, labels_of
 from dyad.rankings.schema import Schema, by_label
 from dyad.solvers import mm
 from dyad.solvers.parts import LocalParts
@@ -51,12 +59,17 @@ class LinearRanker(ParametricPL):
     _wire_attributes: ClassVar[dict[str, str]] = {"_stream": "_online"}
     _training: Batch | None = None
     _information: Information | None
+    # Each block's strength, unless one serves all; and the effects of the training items.
+    _alphas: dict[str, float] | None
+    _item_effects: Floats | None
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "alpha": [NOT_NEGATIVE, AUTO],
+        "alpha": [NOT_NEGATIVE, AUTO, dict],
         "solver": [StrOptions(set(DEFAULT_TOL))],
         "ties": TIES,
         "fit_intercept": ["boolean"],
         "scale": ["boolean"],
+        "item_effects": ["boolean"],
+        "formula": [str, None],
         "tol": [NOT_NEGATIVE, None],
         "max_iter": [COUNT],
         "learning_rate": [POSITIVE, AUTO],
@@ -68,7 +81,7 @@ class LinearRanker(ParametricPL):
     def __init__(
         self,
         *,
-        alpha: float | str = "auto",
+        alpha: float | str | dict[str, float] = "auto",
         solver: str = "lbfgs",
         ties: str = "efron",
         fit_intercept: bool = True,
@@ -81,6 +94,8 @@ class LinearRanker(ParametricPL):
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
+        item_effects: bool = False,
+        formula: str | None = None,
     ) -> None:
         self.alpha = alpha
         self.solver = solver
@@ -95,6 +110,23 @@ class LinearRanker(ParametricPL):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.item_effects = item_effects
+        self.formula = formula
+
+    @property
+    def _inputs(self) -> frozenset[str]:
+        return self._uses | {"ids", "item_effects"} if self.item_effects else self._uses
+
+    @property
+    def alphas_(self) -> dict[str, float]:
+        """The penalty of each block of weights that the model has."""
+        check_is_fitted(self)
+        return dict(self._alphas or dict.fromkeys(self._scaling.used_blocks, self.alpha_))
+
+    def _form(self, schema: Schema, damp: bool) -> Form:
+        # A label's main effect is its item effect.
+        intercept = self.fit_intercept or (self.item_effects and schema.uses_labels)
+        return Form(self.scale, bool(intercept), damp)
 
     @abstractmethod
     def _publish(self, W: Floats, beta: Floats) -> None:
@@ -106,10 +138,10 @@ class LinearRanker(ParametricPL):
 
     def _refuse_early(self, schema: Schema) -> None:
         r, n_columns, d = schema.widths
-        if not (d or (n_columns and (r or self.fit_intercept))):
+        if not (d or schema.uses_ids or (n_columns and (r or self._form(schema, False).intercept))):
             remedy = "context features or fit_intercept=True" if n_columns else "dyad features"
             raise ValueError(f"{schema.model} has nothing to fit: it needs {remedy}")
-        size = (r + 1) * n_columns + d
+        size = (r + 1) * n_columns + d + schema.uses_ids * schema.n_items
         if self.solver == "mm":
             mm.refuse_large(size)
         require_memory(
@@ -119,7 +151,11 @@ class LinearRanker(ParametricPL):
     def _train(self, training: Training) -> None:
         if self.selective and self.solver != "sgd":
             raise ValueError("selective=True samples rankings one by one, so it needs solver='sgd'")
-        self._set_estimate(Fitter(self, training).fit(), training.stats.dtype)
+        # A checkpoint with one settled strength is from a fit that damped no column.
+        damp = not isinstance(self.alpha, Real) and "alpha" not in training.checkpoint.state
+        self._set_estimate(
+            Fitter(self, training, self._form(training.schema, damp)).fit(), training
+        )
         parts = training.parts
         if (
             isinstance(parts, LocalParts)
@@ -134,21 +170,37 @@ class LinearRanker(ParametricPL):
             before = Estimate(
                 self._theta,
                 self._scaling,
-                self.alpha_,
+                self._alphas or self.alpha_,
                 self.n_iter_,
                 self._online,
                 self.n_draws_,
                 self.n_updates_,
             )
-        fitter = Fitter(self, training, None if before is None else before.online.moments)
-        self._set_estimate(fitter.continue_from(before), training.stats.dtype)
+        alpha = before.alpha if before is not None and self.alpha == "auto" else self.alpha
+        form = self._form(training.schema, isinstance(alpha, dict))
+        if training.schema.uses_ids:
+            estimate = pass_over_some_items(self, training, form, before)
+        else:
+            estimate = Fitter(self, training, form, before).one_pass()
+        self._set_estimate(estimate, training)
 
-    def _set_estimate(self, estimate: Estimate, dtype: np.dtype[Any]) -> None:
-        scaling = estimate.scaling
-        self._publish(*scaling.split(scaling.weights(estimate.theta).astype(dtype)))
+    def _set_estimate(self, estimate: Estimate, training: Training) -> None:
+        scaling, schema = estimate.scaling, training.schema
+        W, beta, effects = scaling.split(
+            scaling.weights(estimate.theta).astype(training.stats.dtype)
+        )
+        self._item_effects = effects if schema.uses_ids else None
+        if self.item_effects and schema.uses_labels:
+            self._item_effects, W[-1] = W[-1].copy(), 0
+        self._publish(W, beta)
         self._theta, self._scaling, self._online = estimate.theta, scaling, estimate.online
-        self.alpha_, self.n_iter_ = estimate.alpha, estimate.n_iter
-        self.n_draws_, self.n_updates_ = estimate.n_draws, estimate.n_updates
+        self._alphas = estimate.alpha if isinstance(estimate.alpha, dict) else None
+        self.alpha_ = penalty_of(scaling, estimate.alpha).strengths[scaling.used_blocks[0]]
+        self.n_iter_, self.n_draws_, self.n_updates_ = (
+            estimate.n_iter,
+            estimate.n_draws,
+            estimate.n_updates,
+        )
         self._training = self._information = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,7 +219,8 @@ class LinearRanker(ParametricPL):
 
     def _is_sound(self) -> bool:
         (r, c, d), (W, beta), known = self._schema.widths, self._weights(), self._information
-        scaling, size = self._scaling, (r + 1) * c + d
+        scaling, n_effects = self._scaling, self._schema.uses_ids * self._schema.n_items
+        size, effects = (r + 1) * c + d + n_effects, self._item_effects
         shapes = [
             W.shape,
             beta.shape,
@@ -178,6 +231,10 @@ class LinearRanker(ParametricPL):
         return (
             super()._is_sound()
             and shapes == [(r + 1, c), (d,), (size,), (r,), (d,)]
+            and scaling.n_effects == n_effects
+            and (not n_effects if effects is None else effects.shape == (self.n_items_,))
+            and (effects is None or self._schema.uses_ids or self._schema.uses_labels)
+            and (self._alphas is None or list(self._alphas) == scaling.used_blocks)
             and self._theta.dtype == np.float64
             and (scaling.centre.shape, scaling.item_gain.shape) == ((r,), (c,))
             and self._online.moments.has_widths(r, None if self._schema.items is None else c, d)
@@ -189,23 +246,43 @@ class LinearRanker(ParametricPL):
         W = self._weights()[0]
         return by_label(W, items) if self._schema.uses_labels else W
 
+    def _effects(self, items: Any) -> Floats | None:
+        """Return the items' effects, 0 for a new one; None if the model has none."""
+        if self._item_effects is None:
+            return None
+        return by_label(self._item_effects[None], labels_of(items))[0]
+
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
         W, table = self._for_items(items), item_side(items, self._schema.uses_labels)
         dtype = self._precision(contexts, table)
         contexts, W = contexts.astype(dtype, copy=False), W.astype(dtype, copy=False)
         if table is not None and table.shape[0] > min(table.shape[1], contexts.shape[0]):
-            return (contexts @ W[:-1] + W[-1]) @ table.astype(dtype, copy=False).T
-        W = W if table is None else W @ table.astype(dtype, copy=False).T
-        return contexts @ W[:-1] + W[-1]
+            utilities = (contexts @ W[:-1] + W[-1]) @ table.astype(dtype, copy=False).T
+        else:
+            W = W if table is None else W @ table.astype(dtype, copy=False).T
+            utilities = contexts @ W[:-1] + W[-1]
+        if self._item_effects is not None:
+            utilities += self._effects(items)
+        return utilities
 
     def _entries(self, batch: Batch) -> Floats:
-        table = item_side(batch.items, self._schema.uses_labels)
+        table, effects = (
+            item_side(batch.items, self._schema.uses_labels),
+            self._effects(batch.items),
+        )
         dtype = self._precision(batch.contexts, table, batch.arrays.features)
         design = design_for(
-            batch.arrays, batch.contexts, table, n_threads=self._n_threads, dtype=dtype
+            batch.arrays,
+            batch.contexts,
+            table,
+            effects=effects is not None,
+            n_threads=self._n_threads,
+            dtype=dtype,
         )
-        w = np.concatenate([self._for_items(batch.items).ravel(), self._weights()[1]], dtype=float)
-        return design.utilities(w)
+        blocks = [self._for_items(batch.items).ravel(), self._weights()[1]]
+        return design.utilities(
+            np.concatenate(blocks if effects is None else [*blocks, effects], dtype=float)
+        )
 
     def _design_rows(self, batch: Batch) -> DesignRows:
         return design_rows(self._schema, self._scaling, self._online.moments, batch)
@@ -235,10 +312,12 @@ class LinearRanker(ParametricPL):
             raise ValueError(
                 Message("this model does not hold its training data, so pass ", Option("rankings"))
             )
-        strengths = np.full(len(self._theta), self.alpha_)
+        penalty = penalty_of(self._scaling, self._alphas or self.alpha_)
+        chosen = self._scaling.used_blocks if self._alphas and self.alpha == "auto" else []
         return LinearFit(
             self._theta,
-            strengths,
+            penalty.times(np.ones(len(self._theta))),
+            [penalty.blocks[name] for name in chosen],
             self.alpha_,
             self._likelihood,
             information,

@@ -8,14 +8,14 @@ On large data an exact measurement would cost several evaluations of the loss, s
 measured, unless it misses a direction.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dyad._utils.typing import Floats, Ints, Span
+from dyad.models.linear.kronecker import Axes, ContextFactor, Kronecker, axes_of, square_root
 from dyad.models.linear.utility import LinearUtility
 from dyad.rankings.moments import BLOCK_CELLS
 from dyad.solvers.objective import Objective, Point, Term
@@ -31,47 +31,7 @@ _WIDEST_FULL = 2048  # beyond this many columns, a covariance is cut to its diag
 _MOST_FULL_LABELS = 32
 _LEAST_SAMPLE, _SAMPLE_PER_COLUMN, _MOST_SHARE = 30_000, 150, 0.5
 _LIFETIME_FOR_LABELS = 3  # theirs is cheap, and changes much as their worths move apart
-_FLAT = 1e-12  # a variance below this share of the columns' own is rounding
 _LEAST_CURVATURE = 1e-6  # keeps certain outcomes from looking like unidentified directions
-
-
-@dataclass(frozen=True)
-class _Axes:
-    """Eigenvalues and eigenvectors of one factor; no vectors means the coordinate axes."""
-
-    values: Floats
-    vectors: Floats | None = None
-    # Labels' utilities are kept summing to 0 within each of these groups.
-    groups: Ints | None = None
-
-    def into(self, rows: Floats) -> Floats:
-        return self._centred(rows) if self.vectors is None else rows @ self.vectors
-
-    def out_of(self, rows: Floats) -> Floats:
-        return self._centred(rows) if self.vectors is None else rows @ self.vectors.T
-
-    def _centred(self, rows: Floats) -> Floats:
-        if self.groups is None:
-            return rows
-        sizes = np.bincount(self.groups)[self.groups]
-        return rows - np.array([np.bincount(self.groups, row)[self.groups] for row in rows]) / sizes
-
-
-def _axes(moment: Floats, total: Floats, scale_rows: Callable[[Floats], Floats]) -> _Axes:
-    """Decompose a moment matrix, or its diagonal, whose columns have the sizes `total`."""
-    size = np.sqrt(np.where(total > 0, total, 1))
-    if moment.ndim == 1:
-        return _Axes(
-            np.where(moment > _FLAT * total, moment, 0)
-            * scale_rows(np.ones((len(size), 1)))[:, 0] ** 2
-        )
-    # Judge the rank where all columns have one size, and only then go to the penalty's units.
-    values, vectors = np.linalg.eigh(moment / np.outer(size, size))
-    real = values > _FLAT * values.max(initial=1.0)
-    root = scale_rows(size[:, None] * vectors[:, real] * np.sqrt(values[real]))
-    vectors, singular, _ = np.linalg.svd(root, full_matrices=False)
-    real = singular > 1e-14 * singular.max(initial=0.0)
-    return _Axes(singular[real] ** 2, vectors[:, real])
 
 
 def _gram(rows: Floats, weights: Any) -> Floats:
@@ -117,7 +77,12 @@ def _sample(term: Term, share: float) -> Design:
         arrays, weights=weights, context=rows if arrays.context is None else arrays.context
     )
     return design_for(
-        arrays, design.contexts, design.items, n_threads=design.n_threads, dtype=design.dtype
+        arrays,
+        design.contexts,
+        design.items,
+        effects=design.n_effects > 0,
+        n_threads=design.n_threads,
+        dtype=design.dtype,
     )
 
 
@@ -145,6 +110,9 @@ def _sums(term: Term, weights: Floats, share: float) -> list[Any]:
         rows = design.contexts[slice(*span) if chunk.context is None else chunk.context]
         by_row = h if arrays.varying else mass
         sums = [mass.sum(), by_row @ rows, _gram(rows, by_row)]
+        sums.append(
+            np.bincount(chunk.items, h, design.n_effects) if design.n_effects else np.empty(0)
+        )
         if items is None:
             sums += [np.bincount(chunk.items, h, c), 0.0]
         else:
@@ -163,7 +131,11 @@ def _sums(term: Term, weights: Floats, share: float) -> list[Any]:
     if items is not None and items.shape[0] > CHUNK_ENTRIES // 4:
         width = max(width, _row_cost(items))
     # Labels' sums are as long as the label set, so their chunks must not be much shorter.
-    entries = max(min(int(4 * BLOCK_CELLS / width), CHUNK_ENTRIES), c if items is None else 256)
+    entries = max(
+        min(int(4 * BLOCK_CELLS / width), CHUNK_ENTRIES),
+        c if items is None else 256,
+        design.n_effects,
+    )
     return ordered_sum(part, arrays.spans(entries), design.n_threads)
 
 
@@ -173,13 +145,9 @@ def _times_listed(term: Term) -> Floats:
 
 
 class Curvature(Preconditioner):
-    """The approximate Hessian of the NLL at a point, in its eigenbasis.
+    """The approximate `hessian` of the NLL at a point."""
 
-    Attributes
-    ----------
-    values : (k,) array
-        The eigenvalues; 0 marks a direction that the data do not determine.
-    """
+    hessian: Kronecker
 
     def __init__(self, objective: Objective, point: Point, rank: int | None = None) -> None:
         assert isinstance(objective.utility, LinearUtility)
@@ -191,7 +159,7 @@ class Curvature(Preconditioner):
         r, c, d = len(scaling.gain), len(scaling.item_gain), len(scaling.dyad_gain)
         if rank is None:
             centred = self._utility.labels and c <= _MOST_FULL_LABELS and not stats.varying
-            rank = (r + int(scaling.intercept)) * (c - centred) + d
+            rank = (r + int(scaling.intercept)) * (c - centred) + d + scaling.n_effects
         share = max(_LEAST_SAMPLE, _SAMPLE_PER_COLUMN * max(r, c, d)) / stats.n_informative
         sampled = share < _MOST_SHARE and self._measure(point, share)
         if not (sampled and np.count_nonzero(self.values) >= rank):
@@ -207,64 +175,42 @@ class Curvature(Preconditioner):
             # In a long tail each probability is small, so curvature is the expected count.
             chosen = objective.terms.total(_times_listed)
             expected = np.maximum(point.nll_gradient + chosen, _LEAST_CURVATURE * chosen.mean())
-            sums = [expected.sum(), np.empty(0), np.empty((0, 0)), expected, 0.0]
+            sums = [expected.sum(), np.empty(0), np.empty((0, 0)), np.empty(0), expected, 0.0]
         else:
             sums = objective.terms.total(_sums, scaling.weights(point.theta), share)
-        trace, first, second, item_moment, item_total, *dyads = sums
+        trace, first, second, by_item, item_moment, item_total, *dyads = sums
         if share < 1 and not trace:
             return False
         first, second = first / trace, second / trace
 
         if second.ndim == 1:
             about_centre = np.maximum(second - scaling.centre * (2 * first - scaling.centre), 0)
-            self._left = _Axes(np.append(about_centre * scaling.gain**2, scaling.intercept))
+            contexts = ContextFactor(
+                np.append(np.sqrt(about_centre) * scaling.gain, scaling.intercept)
+            )
         else:
             moment = np.block([[second, first[:, None]], [first, 1.0]])
-            self._left = _axes(moment, moment.diagonal(), scaling.scale_rows)
+            root = square_root(moment, moment.diagonal())
+            contexts = ContextFactor(scaling.scale_rows(root), root[-1])
         if self._utility.labels and item_moment.ndim == 1:
-            self._right = _Axes(item_moment, groups=None if stats.varying else stats.label_groups)
+            items = Axes(item_moment, groups=None if stats.varying else stats.label_groups)
         else:
-            self._right = _axes(item_moment, item_total, lambda m: m * scaling.item_gain[:, None])
-        self._dyads = _Axes(np.empty(0))
-        if dyads:
-            self._dyads = _axes(dyads[0], dyads[1], lambda m: m * scaling.dyad_gain[:, None])
-        kronecker = np.outer(self._left.values, self._right.values)
-        self._shape = kronecker.shape
-        self.values = np.concatenate([kronecker.ravel(), self._dyads.values])
+            items = axes_of(item_moment, item_total, scaling.item_gain)
+        by_dyad = axes_of(dyads[0], dyads[1], scaling.dyad_gain) if dyads else Axes(np.empty(0))
+        self.hessian = Kronecker(
+            scaling, contexts, items, by_dyad, by_item, self._utility.item_table
+        )
         return True
+
+    @property
+    def values(self) -> Floats:
+        """The eigenvalues; 0 marks a direction that the data do not determine."""
+        return self.hessian.values
+
+    def whitening(self, penalty: Penalty) -> Whitening:
+        """Return the coordinates that whiten it."""
+        return self.hessian.whitening(penalty)
 
     def at(self, point: Point) -> "Curvature":
         """Measure it again at another point."""
         return Curvature(self._objective, point, int(np.count_nonzero(self.values)))
-
-    def whitening(self, penalty: Penalty) -> Whitening:
-        """Return the eigenbasis, scaled; it leaves out what the data do not determine."""
-        scale = self.inverse_roots(penalty)
-        return Whitening(
-            len(scale),
-            lambda white: self.out_of(scale * white),
-            lambda gradient: scale * self.into(gradient),
-        )
-
-    def inverse_roots(self, penalty: Penalty) -> Floats:
-        """Return 1/√ of the penalised Hessian's diagonal in the eigenbasis; 0 where flat."""
-        strengths = penalty.strengths
-        by_row = np.full(len(self._utility.scaling.gain) + 1, float(strengths["interactions"]))
-        by_row[-1] = strengths["main_effects"]
-        if self._left.vectors is not None:
-            by_row = by_row @ self._left.vectors**2
-        by_dyad = np.full(len(self._dyads.values), strengths["dyad_features"])
-        root = np.sqrt(self.values + np.append(np.repeat(by_row, self._shape[1]), by_dyad))
-        return np.divide(1, root, out=np.zeros_like(root), where=self.values > 0)
-
-    def into(self, theta: Floats) -> Floats:
-        """Return the coordinates of θ, or of a gradient, in the eigenbasis."""
-        matrix, beta = self._utility.scaling.split(theta)
-        matrix = self._right.into(self._left.into(matrix.T).T)
-        return np.concatenate([matrix.ravel(), self._dyads.into(beta)])
-
-    def out_of(self, coordinates: Floats) -> Floats:
-        """Return the θ with the given coordinates."""
-        cut = len(coordinates) - len(self._dyads.values)
-        matrix = self._right.out_of(self._left.out_of(coordinates[:cut].reshape(self._shape).T).T)
-        return np.concatenate([matrix.ravel(), self._dyads.out_of(coordinates[cut:])])

@@ -11,11 +11,20 @@ from dyad._utils.memory import dense
 from dyad._utils.typing import Floats, Ints
 from dyad.models.linear.base import LinearRanker
 from dyad.models.retrieval import search
+from dyad.rankings.batch import features_of
 
 _FEW_ITEMS = 2048
 
 
-class _MatrixRanker(LinearRanker):
+class _WithItemEffects(LinearRanker):
+    @property
+    def item_effects_(self) -> Floats:
+        """Each training item's own effect; all 0 without ``item_effects=True``."""
+        check_is_fitted(self)
+        return np.zeros(self.n_items_) if self._item_effects is None else self._item_effects
+
+
+class _MatrixRanker(_WithItemEffects):
     def _publish(self, W: Floats, beta: Floats) -> None:
         self.coef_, self.intercept_, self.dyad_coef_ = W[:-1], W[-1], beta
 
@@ -26,25 +35,34 @@ class _MatrixRanker(LinearRanker):
         """Return a vector for each context, whose inner product with an item's is the utility.
 
         With `item_vectors`, any inner-product index can serve the model. The vectors are as
-        short as they can be: the item features' number, or the context features' plus 1.
+        short as they can be: the item features' number, or the context features' plus 1. Item
+        effects add a dimension to the former.
         """
         self._require_vectors()
         contexts, _ = self._sides(X, np.empty(0, np.int64))
         W = self._weights()[0].astype(self._precision(contexts))
         if self._items_are_vectors():
-            return contexts.astype(W.dtype, copy=False) @ W[:-1] + W[-1]
+            queries = contexts.astype(W.dtype, copy=False) @ W[:-1] + W[-1]
+            if self._item_effects is None:
+                return queries
+            contexts = queries
         return np.column_stack([dense(contexts), np.ones(contexts.shape[0])]).astype(W.dtype)
 
     def item_vectors(self, items: Any = None) -> Floats:
         """Return a vector for each item; `items` is as in `decision_function`."""
         self._require_vectors()
         candidates: Any = self._schema.candidates(items)
-        W = self._for_items(candidates)
+        W, table = self._for_items(candidates), features_of(candidates)
+        effects = self._effects(candidates)
         if self._items_are_vectors():
-            return dense(candidates).astype(self._precision(candidates))
-        return np.ascontiguousarray(
-            W.T if candidates.ndim == 1 else candidates @ W.T.astype(self._precision(candidates))
+            vectors = dense(table) if effects is None else np.column_stack([dense(table), effects])
+            return vectors.astype(self._precision(table))
+        vectors = np.array(
+            W.T if table is None else table @ W.T.astype(self._precision(table)), order="C"
         )
+        if effects is not None:
+            vectors[:, -1] += effects
+        return vectors
 
     def _require_vectors(self) -> None:
         check_is_fitted(self)
@@ -53,17 +71,25 @@ class _MatrixRanker(LinearRanker):
 
     def _items_are_vectors(self) -> bool:
         r, c, _ = self._schema.widths
-        return not self._schema.uses_labels and c <= r + 1
+        return not self._schema.uses_labels and c + (self._item_effects is not None) <= r + 1
 
     def _best(self, contexts: Floats, items: Any, k: int, excluded: Any) -> tuple[Ints, Floats]:
         if items.ndim == 1 or items.shape[0] <= _FEW_ITEMS:
             return super()._best(contexts, items, k, excluded)
-        dtype = self._precision(contexts, items)
+        table, effects = features_of(items), self._effects(items)
+        dtype = self._precision(contexts, table)
         W = self._weights()[0].astype(dtype)
 
         def tiles(rows: slice) -> Callable[[slice], Floats]:
             queries = contexts[rows].astype(dtype, copy=False) @ W[:-1] + W[-1]
-            return lambda columns: queries @ items[columns].astype(dtype, copy=False).T
+
+            def tile(columns: slice) -> Floats:
+                utilities = queries @ table[columns].astype(dtype, copy=False).T
+                if effects is not None:
+                    utilities += effects[columns]
+                return utilities
+
+            return tile
 
         return search(
             tiles, (contexts.shape[0], items.shape[0]), k, dtype, excluded, self._n_threads
@@ -75,14 +101,14 @@ class BilinPL(_MatrixRanker, wire_name="BilinPL"):
 
     x describes the context, y the item and z, if there is one, the dyad. The model ranks items
     that it has never seen, by their features. Without item features, y is one-hot and the model
-    is `LinPL`. It minimises  Σ weight · NLL + (alpha / 2) (‖W‖² + ‖β‖²).
+    is `LinPL`. It minimises Σ weight · NLL, plus alpha / 2 times each block's squared norm.
 
     Parameters
     ----------
-    alpha : float or "auto"
-        The penalty, which covers the intercept too. "auto" maximises the marginal likelihood
-        of the training data; 0 is plain maximum likelihood. Weights count as repeats, so
-        weights that sum to 1 are one ranking's worth of evidence.
+    alpha : "auto", float or dict
+        The penalty, which covers the intercept too. "auto" chooses one for each block of weights,
+        by the marginal likelihood and by held-out contexts. A number is the penalty of all blocks,
+        and 0 is plain maximum likelihood. A dict such as `alphas_` gives each block its own.
     solver : {"lbfgs", "mm", "sgd"}
         Preconditioned L-BFGS, iterative majorisation, or stochastic gradient descent.
     ties : {"efron", "breslow"}
@@ -109,6 +135,12 @@ class BilinPL(_MatrixRanker, wire_name="BilinPL"):
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
         Whether to show progress; "auto" does so on a terminal, after two seconds.
+    item_effects : bool
+        Whether each training item gets a penalised effect of its own, beside its features. An
+        item is known by its name or, without names, by its features; a new one gets 0.
+    formula : str, optional
+        The terms of the utility, over the named columns of all three tables, as in
+        ``"price + price:student"``.
 
     Attributes
     ----------
@@ -118,8 +150,13 @@ class BilinPL(_MatrixRanker, wire_name="BilinPL"):
         W's row for the constant.
     dyad_coef_ : (d,) array
         β.
+    item_effects_ : (K,) array
+        The items' effects. For plain labels, they take the place of `intercept_`.
+    alphas_ : dict
+        The penalty of each of "interactions" (`coef_`), "main_effects" (`intercept_`),
+        "dyad_features" and "item_effects" that the model has.
     alpha_ : float
-        The penalty that was used.
+        The first of those.
     n_iter_ : int
     n_draws_, n_updates_ : int
         The rankings that SGD looked at, and those that it learnt from.
@@ -143,7 +180,7 @@ class LinPL(_MatrixRanker, wire_name="LinPL"):
     _uses = frozenset({"contexts", "labels", "dyads", "sparse"})
 
 
-class JointPL(LinearRanker, wire_name="JointPL"):
+class JointPL(_WithItemEffects, wire_name="JointPL"):
     """The joint-feature Plackett-Luce model (eq. 12): utility = wᵀΦ.
 
     Φ is the dyad features: those that the rankings carry, or an X of shape (n, K, d). Context
@@ -195,7 +232,7 @@ class PlackettLuce(LinearRanker, wire_name="PlackettLuce"):
     def __init__(
         self,
         *,
-        alpha: float | str = "auto",
+        alpha: float | str | dict[str, float] = "auto",
         solver: str = "lbfgs",
         ties: str = "efron",
         tol: float | None = None,

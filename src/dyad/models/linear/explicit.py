@@ -12,7 +12,7 @@ from dyad.inference.information import DesignRows, refuse_many
 from dyad.inference.summary import Coefficients
 from dyad.models.linear.scaling import Scaling
 from dyad.models.linear.utility import item_side
-from dyad.rankings.batch import Batch
+from dyad.rankings.batch import Batch, labels_of
 from dyad.rankings.ids import explicit_names, match_ids
 from dyad.rankings.moments import FeatureMoments
 from dyad.rankings.schema import Schema
@@ -42,6 +42,10 @@ def design_rows(
         parts = [rows.reshape(len(x), x.shape[1] * width)]
         if chunk.features is not None:
             parts.append((chunk.features - moments.dyads.mean) * scaling.dyad_gain)
+        if scaling.n_effects:
+            parts.append(
+                1.0 * (labels_of(batch.items)[chunk.items, None] == np.arange(scaling.n_effects))
+            )
         yield span, chunk, np.hstack(parts)
 
 
@@ -54,12 +58,17 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
         [] if encoding is None else encoding.references()
         for encoding in (encodings.contexts, encodings.items, encodings.dyads)
     )
-    if schema.uses_labels:
-        columns = list(map(str, schema.labels()))
+    effects, first_effects = [], []
+    if schema.uses_labels or schema.uses_ids:
+        labels = list(map(str, schema.labels()))
         place = 0 if reference is None else match_ids(schema.labels(), pd.Index([reference]))[0]
         if place < 0:
-            raise ValueError(f"there is no item {reference!r}; they are {show_some(columns)}")
-        first_columns = [columns[place]]
+            raise ValueError(f"there is no item {reference!r}; they are {show_some(labels)}")
+        if schema.uses_labels:
+            columns, first_columns = labels, [labels[place]]
+        else:
+            effects = [f"item={label}" for label in labels]
+            first_effects = [effects[place]]
     elif reference is not None:
         raise ValueError(
             Message(Option("reference"), " names a label, but this model knows items by features")
@@ -67,7 +76,12 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
     by_row = np.append(np.isin(rows, first_rows), not scaling.intercept)
     is_intercept = np.zeros(scaling.size, bool)
     is_intercept[scaling.blocks["main_effects"]] = True
-    sides = (first_rows, rows), (first_columns, columns), (first_dyads, dyads)
+    sides = (
+        (first_rows, rows),
+        (first_columns, columns),
+        (first_dyads, dyads),
+        (first_effects, effects),
+    )
 
     # A constant column has no gain, but the map to the coefficients must be invertible.
     gain, item_gain, dyad_gain = (
@@ -76,9 +90,17 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
     )
     whole = replace(scaling, gain=gain, item_gain=item_gain, dyad_gain=dyad_gain, intercept=1.0)
     return Coefficients(
-        pd.Index([f"{row}:{column}" for row in rows for column in columns] + columns + dyads),
+        pd.Index(
+            [f"{row}:{column}" for row in rows for column in columns] + columns + dyads + effects
+        ),
         np.array([whole.weights(unit) for unit in np.eye(scaling.size)]).T,
-        np.append(by_row[:, None] | np.isin(columns, first_columns), np.isin(dyads, first_dyads)),
+        np.concatenate(
+            [
+                (by_row[:, None] | np.isin(columns, first_columns)).ravel(),
+                np.isin(dyads, first_dyads),
+                np.isin(effects, first_effects),
+            ]
+        ),
         [name for first, side in sides for name in first if name in side],
         is_intercept,
     )

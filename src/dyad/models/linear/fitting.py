@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Real
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
@@ -13,22 +15,28 @@ from dyad._utils.messages import IdentifiabilityWarning, Message, Option, show_s
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.models.linear import separation
-from dyad.models.linear.curvature import Curvature
-from dyad.models.linear.marginal_likelihood import choose_alpha
-from dyad.models.linear.scaling import Scaling
-from dyad.models.linear.utility import LinearUtility
+from dyad.models.linear.automatic import choose_penalty
+from dyad.models.linear.marginal_likelihood import Choice
+from dyad.models.linear.problem import Form, Problem
+from dyad.models.linear.scaling import BLOCKS, Scaling
 from dyad.models.parametric import Training
 from dyad.persistence.registry import record
+from dyad.rankings.batch import ContextIds, labels_of
 from dyad.rankings.moments import FeatureMoments
 from dyad.rankings.schema import Schema
+from dyad.rankings.tables import Table
 from dyad.solvers import lbfgs, mm, sgd
 from dyad.solvers.checkpoint import Checkpoint
+from dyad.solvers.folds import gather
 from dyad.solvers.objective import Point, Solution
 from dyad.solvers.parts import LocalParts
 from dyad.solvers.penalty import Penalty
 
 DEFAULT_TOL = {"lbfgs": 1e-7, "mm": 1e-7, "sgd": 1e-6}
 _SGD_ALPHA_SAMPLE = 20_000
+
+# One strength for all blocks, or one for each that exists.
+Alpha: TypeAlias = float | dict[str, float]
 
 
 @record("Stream")
@@ -49,7 +57,7 @@ class Estimate:
 
     theta: Floats
     scaling: Scaling
-    alpha: float
+    alpha: Alpha
     n_iter: int
     online: OnlineState
     n_draws: int
@@ -57,23 +65,23 @@ class Estimate:
 
 
 class Fitter:
-    """One fit of a linear estimator, of which it reads only the parameters."""
+    """One fit of a linear estimator, of which it reads only the parameters.
+
+    With an earlier estimate, the features' scaling follows both its data and these.
+    """
 
     def __init__(
-        self, model: Any, training: Training, earlier: FeatureMoments | None = None
+        self, model: Any, training: Training, form: Form, before: Estimate | None = None
     ) -> None:
-        self.model, self.training, stats, schema = model, training, training.stats, training.schema
-        self.moments = stats.moments if earlier is None else earlier + stats.moments
-        self.scaling = Scaling.of(
-            self.moments,
-            schema.widths[1],
-            scale=model.scale,
-            intercept=model.fit_intercept,
-            varying=stats.varying,
-        )
-        utility = LinearUtility(self.scaling, stats, schema.uses_labels, training.n_threads)
-        self.objective = training.objective(utility)
-        self.at_origin = Curvature(self.objective, self.objective.origin)
+        self.model, self.training, self.before = model, training, before
+        self.moments, factors = training.stats.moments, None
+        if before is not None:
+            self.moments = before.online.moments + self.moments
+            plain = replace(form, damp=False).scaling(training, before.online.moments)
+            factors = before.scaling.damping_of(plain)
+        self.scaling = form.scaling(training, self.moments, factors)
+        self.problem = Problem(training, form, self.scaling)
+        self.objective, self.at_origin = self.problem.objective, self.problem.at_origin
         self.trace = float(self.at_origin.values.sum())
         self.rng = check_random_state(model.random_state)
 
@@ -110,56 +118,74 @@ class Fitter:
             point.theta, self.scaling, alpha, solution.n_iter, online, schedule.draws, schedule.step
         )
 
-    def _solve(self, progress: Progress) -> tuple[float, Solution, sgd.Schedule]:
+    def _solve(self, progress: Progress) -> tuple[Alpha, Solution, sgd.Schedule]:
         model, objective, checkpoint = self.model, self.objective, self.training.checkpoint
-        alpha, point, curvature, n_iter = self._start(progress)
-        checkpoint.settled["alpha"] = alpha
-        penalty, weight = Penalty.uniform(self.scaling.blocks, alpha), objective.stats.weight
+        alpha, start = self._start(progress)
+        checkpoint.settled["alphas" if isinstance(alpha, dict) else "alpha"] = alpha
+        penalty, weight = penalty_of(self.scaling, alpha), objective.stats.weight
         tol = DEFAULT_TOL[model.solver] if model.tol is None else model.tol
-        limits: dict[str, Any] = {"tol": tol, "max_iter": max(0, model.max_iter - n_iter)}
-        schedule = self._schedule(self.trace / weight, alpha / weight)
+        limits: dict[str, Any] = {"tol": tol, "max_iter": max(0, model.max_iter - start.n_iter)}
+        schedule = self._schedule(self.trace / weight, penalty, weight)
         if model.solver == "sgd":
             limits |= {"progress": progress, "checkpoint": checkpoint}
-            solution = sgd.solve(objective, curvature, penalty, schedule, self.rng, **limits)
+            solution = sgd.solve(objective, start.curvature, penalty, schedule, self.rng, **limits)
         else:
             solve = lbfgs.solve if model.solver == "lbfgs" else mm.solve
-            callback = checkpoint.recorder(progress, n_iter)
-            solution = solve(objective, point, curvature, penalty, callback=callback, **limits)
-        return alpha, replace(solution, n_iter=solution.n_iter + n_iter), schedule
+            limits["callback"] = checkpoint.recorder(progress, start.n_iter)
+            solution = solve(objective, start.point, start.curvature, penalty, **limits)
+        return alpha, replace(solution, n_iter=solution.n_iter + start.n_iter), schedule
 
-    def _start(self, progress: Progress) -> tuple[float, Point, Curvature, int]:
-        """Return alpha, and the point to go on from with its curvature and its iterations."""
-        model, objective, checkpoint = self.model, self.objective, self.training.checkpoint
+    def _start(self, progress: Progress) -> tuple[Alpha, Choice]:
+        """Return the penalty's strengths, and where the solver starts."""
+        model, checkpoint = self.model, self.training.checkpoint
         state = checkpoint.state
-        if "alpha" in state and model.solver != "sgd":
-            point = objective.at(state["theta"])
-            return state["alpha"], point, self.at_origin.at(point), state["n_iter"]
-        alpha = state.get("alpha", model.alpha)
-        if alpha == "auto" and model.solver == "lbfgs":
-            return choose_alpha(objective, self.at_origin, model.max_iter, progress, checkpoint)
-        if alpha == "auto":
-            sample = self._sampled() if model.solver == "sgd" else self
-            with Progress(
-                f"{self.training.schema.model} alpha", model.verbose, unit="iterations"
-            ) as bar:
-                alpha = choose_alpha(sample.objective, sample.at_origin, 1000, bar, Checkpoint())[0]
-        return float(alpha), objective.origin, self.at_origin, 0
+        start = Choice(penalty_of(self.scaling, 0.0), self.objective.origin, self.at_origin)
+        alpha = state.get("alphas", state.get("alpha"))
+        if alpha is not None and model.solver != "sgd":
+            point = self.objective.at(state["theta"])
+            return alpha, replace(
+                start, point=point, curvature=self.at_origin.at(point), n_iter=state["n_iter"]
+            )
+        if alpha is not None:
+            return alpha, start
+        if model.alpha != "auto":
+            return self._given_alpha(), start
+        if model.solver == "lbfgs":
+            start = choice = choose_penalty(self.problem, model.max_iter, progress, checkpoint)
+        else:
+            problem = self._sampled() if model.solver == "sgd" else self.problem
+            title = f"{self.training.schema.model} alpha"
+            with Progress(title, model.verbose, unit="iterations") as bar:
+                choice = choose_penalty(problem, 1000, bar, Checkpoint())
+        return {name: choice.penalty.strengths[name] for name in self.scaling.used_blocks}, start
 
-    def _sampled(self) -> Fitter:
-        """Return the fitter of a bounded sample of the rankings."""
-        training = self.training
+    def _given_alpha(self) -> Alpha:
+        """Return the estimator's number, or its strength for each block that exists."""
+        alpha, used = self.model.alpha, self.scaling.used_blocks
+        if not isinstance(alpha, dict):
+            return float(alpha)
+        for name, strength in alpha.items():
+            if name not in BLOCKS or not isinstance(strength, Real) or not 0 < strength < np.inf:
+                raise ValueError(
+                    f"alpha has {name!r}: {strength!r}, but takes a positive number for each of "
+                    f"the blocks {', '.join(BLOCKS)}"
+                )
+        lacking = [name for name in used if name not in alpha]
+        if lacking:
+            raise ValueError(f"alpha needs a strength for {' and '.join(lacking)} too")
+        return {name: float(alpha[name]) for name in used}
+
+    def _sampled(self) -> Problem:
+        """Return the problem of a bounded sample of the rankings."""
+        training, schema = self.training, self.training.schema
         share = _SGD_ALPHA_SAMPLE / training.stats.n_informative
         if share >= 1:
-            return self
-        drawn = []
-        for batch in training.local_parts:
-            rows = np.flatnonzero(training.likelihood.effective_weights(batch.arrays))
-            size = int(np.ceil(share * len(rows)))
-            drawn.append(batch.take(self.rng.choice(rows, size, replace=False)))
-        parts = LocalParts.of(*drawn)
-        return Fitter(
-            self.model, Training.of(parts, training.schema, training.likelihood, training.n_threads)
-        )
+            return self.problem
+        batch, ids = gather(training.parts, training.likelihood, share, schema.candidates(None))
+        if ids is not None:
+            batch = replace(batch, ids=ContextIds(pd.Index(ids, tupleize_cols=False)))
+        sample = Training.of(LocalParts.of(batch), schema, training.likelihood, training.n_threads)
+        return Problem(sample, self.problem.form)
 
     def _check_unpenalised(self, point: Point, progress: Progress) -> tuple[Point, Floats | None]:
         """Return the equivalent point of least norm, and a separating direction if there is one."""
@@ -179,20 +205,24 @@ class Fitter:
             end = point = separation.minimum_norm(objective, point, at_origin)
         return point, separation.separating_direction(objective, end, at_origin)
 
-    def _schedule(self, curvature: float, decay: float, cooling: float = 1.0) -> sgd.Schedule:
+    def _schedule(
+        self, curvature: float, penalty: Penalty, weight: float, cooling: float = 1.0
+    ) -> sgd.Schedule:
         """Return SGD's schedule; by default, η₀ is half the inverse curvature of a ranking."""
         model = self.model
+        decays = {name: strength / weight for name, strength in penalty.strengths.items()}
+        decay = min(decays[name] for name in self.scaling.used_blocks)
         auto = 0.5 * cooling / curvature if curvature else 1.0
         rate = auto if isinstance(model.learning_rate, str) else float(model.learning_rate)
-        return sgd.Schedule(rate, decay, model.threshold if model.selective else None)
+        return sgd.Schedule(rate, decay, decays, model.threshold if model.selective else None)
 
-    def continue_from(self, before: Estimate | None) -> Estimate:
-        """Make one pass of SGD, from an earlier estimate if there is one."""
-        stats, size = self.training.stats, self.objective.size
+    def one_pass(self) -> Estimate:
+        """Make one pass of SGD, from the earlier estimate if there is one."""
+        stats, size, before = self.training.stats, self.objective.size, self.before
         if before is None:
             nothing = OnlineState(self.moments, 0.0, 0, 0.0)
             before = Estimate(np.zeros(size), self.scaling, 1.0, 0, nothing, 0, 0)
-        alpha = before.alpha if self.model.alpha == "auto" else float(self.model.alpha)
+        alpha = before.alpha if self.model.alpha == "auto" else self._given_alpha()
         steps = before.online.steps
         weight, trace = before.online.weight + stats.weight, before.online.trace + self.trace
         # A stream has no epochs to judge progress by, so the automatic rate falls as 1/√t.
@@ -201,7 +231,7 @@ class Fitter:
         cooling *= min(1.0, ((steps + stats.n_rankings) / 20) ** 2)
         # The rate must suit this batch as well as the average one.
         steepest = max(trace / weight, self.trace / stats.weight)
-        schedule = self._schedule(steepest, alpha / weight, cooling)
+        schedule = self._schedule(steepest, penalty_of(self.scaling, alpha), weight, cooling)
         schedule.step = steps
         theta = before.scaling.carried_to(self.scaling, before.theta)
         return Estimate(
@@ -215,15 +245,54 @@ class Fitter:
         )
 
 
+def pass_over_some_items(
+    model: Any, training: Training, form: Form, before: Estimate | None
+) -> Estimate:
+    """Make one pass over a batch whose item table may differ from the model's.
+
+    The pass sees only the effects of the batch's items, and those of new items are not kept.
+    """
+    if before is None:
+        return Fitter(model, training, form).one_pass()
+    batch, schema = training.local_parts[0], training.schema
+    labels, cut = labels_of(batch.items), before.scaling.size - schema.n_items
+    known, effects = labels >= 0, before.theta[cut:].copy()
+    if not known.all():
+        warn(
+            f"{np.count_nonzero(~known)} items of this batch are new, and are ranked by their features "
+            "alone; call fit to give them item effects",
+            UserWarning,
+        )
+    table = None if schema.items is None else Table(batch.table)
+    narrowed = replace(training, schema=replace(schema, n_items=len(labels), items=table))
+    before = replace(
+        before,
+        theta=np.append(before.theta[:cut], np.where(known, effects[labels], 0)),
+        scaling=replace(before.scaling, n_effects=len(labels)),
+    )
+    after = Fitter(model, narrowed, form, before).one_pass()
+    effects[labels[known]] = after.theta[cut:][known]
+    scaling = replace(after.scaling, n_effects=schema.n_items)
+    return replace(after, theta=np.append(after.theta[:cut], effects), scaling=scaling)
+
+
+def penalty_of(scaling: Scaling, alpha: Alpha) -> Penalty:
+    """Return the penalty; a block that holds no parameter gets the strength of the first."""
+    if not isinstance(alpha, dict):
+        return Penalty.uniform(scaling.blocks, alpha)
+    return Penalty(scaling.blocks, dict.fromkeys(BLOCKS, next(iter(alpha.values()))) | alpha)
+
+
 def _name_direction(scaling: Scaling, theta: Floats, schema: Schema) -> str:
     """Name the labels or features that carry most of a direction."""
-    matrix, beta = scaling.split(theta)
+    matrix, beta, effects = scaling.split(theta)
     by_column, by_dyad = np.linalg.norm(matrix, axis=0), np.abs(beta)
-    least, parts = 0.6 * np.append(by_column, by_dyad).max(), []
+    least, parts = 0.6 * np.concatenate([by_column, by_dyad, np.abs(effects)]).max(), []
     columns = schema.item_names if schema.items is None else schema.items.columns
     for kind, names, sizes in [
         ("label" if schema.uses_labels else "item feature", columns, by_column),
         ("dyad feature", schema.dyad_columns, by_dyad),
+        ("the effect of item", schema.item_names, np.abs(effects)),
     ]:
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > least)]
         if len(order):

@@ -1,18 +1,23 @@
-"""Choosing alpha by marginal likelihood, under Laplace's approximation (MacKay, 1992).
+"""Each block's penalty by marginal likelihood, under Laplace's approximation (MacKay, 1992).
 
-The penalty is a normal prior of precision alpha. Around a fit the NLL is close to a quadratic,
-for which the marginal likelihood has a closed form in the Hessian's eigenvalues. Maximising it
-and refitting take turns, each fit warm and loose.
+A penalty is a normal prior of that precision. Around a fit the NLL is close to a quadratic, for
+which the marginal likelihood has a closed form in the Hessian's eigenvalues. Maximising it and
+refitting take turns, each fit warm and loose.
 """
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from dyad._utils.progress import Progress
+from dyad._utils.typing import Floats
 from dyad.models.linear.curvature import Curvature
+from dyad.models.linear.problem import Problem
 from dyad.solvers import lbfgs
 from dyad.solvers.checkpoint import Checkpoint
-from dyad.solvers.objective import Objective, Point
+from dyad.solvers.objective import Point
 from dyad.solvers.penalty import Penalty
 
 _LOOSE = 1e-3
@@ -21,58 +26,97 @@ _MAX_STEP = np.log(100)  # how far one round trusts the quadratic
 _SETTLED = 0.1
 
 
-def choose_alpha(
-    objective: Objective,
-    curvature: Curvature,
-    max_iter: int,
-    progress: Progress,
-    checkpoint: Checkpoint,
-) -> tuple[float, Point, Curvature, int]:
-    """Return alpha, a point near its optimum with the curvature there, and the iterations."""
-    point, n_iter, top = objective.origin, 0, curvature.values.max(initial=0.0)
-    if top == 0:
-        return 1.0, point, curvature, 0
-    # Data without a signal would drive alpha to infinity, and separable data to 0.
-    limits = np.log(1e-6 * curvature.values[curvature.values > 0].min()), np.log(10 * top)
-    alpha = float(np.exp(np.clip(0.0, *limits)))
-    first = checkpoint.state.get("round", 0)
-    if first:
-        alpha, n_iter = checkpoint.state["trial_alpha"], checkpoint.state["n_iter"]
-        point = objective.at(checkpoint.state["theta"])
+@dataclass(frozen=True)
+class Choice:
+    """A penalty, a point near its optimum with the curvature there, and the iterations so far."""
+
+    penalty: Penalty
+    point: Point
+    curvature: Curvature
+    n_iter: int = 0
+    # The effective number of parameters.
+    df: float = 0.0
+
+
+def log_limits(at_origin: Curvature) -> dict[str, tuple[float, float]]:
+    """Return the range of the log strength, for each block of which the data say something.
+
+    Data without a signal would drive a strength to infinity, and separable data to 0.
+    """
+    spectra = at_origin.hessian.spectra()
+    return {
+        name: (np.log(1e-6 * values[values > 0].min()), np.log(100 * values.max()))
+        for name in at_origin.hessian.scaling.used_blocks
+        if (values := spectra[name][0]).any()
+    }
+
+
+def maximise(problem: Problem, max_iter: int, progress: Progress, checkpoint: Checkpoint) -> Choice:
+    """Return the penalty of the greatest marginal likelihood."""
+    objective, curvature, state = problem.objective, problem.at_origin, checkpoint.state
+    blocks, limits = problem.scaling.blocks, log_limits(curvature)
+    point, n_iter, df = objective.origin, 0, 0.0
+    strengths = dict.fromkeys(blocks, 1.0)
+    if "round" in state:
+        # Format version 1 had one strength for all blocks.
+        strengths = state.get("trial_alphas") or dict.fromkeys(blocks, state["trial_alpha"])
+        point, n_iter = objective.at(state["theta"]), state["n_iter"]
         curvature = curvature.at(point)
-    for done in range(first + 1, _ROUNDS + 1):
+    else:
+        # The first estimate needs no fit. It errs on the strong side, where fits are quick.
+        strengths |= _best_strengths(point, curvature, limits)[0]
+    for done in range(min(state.get("round", 0) + 1, _ROUNDS), _ROUNDS + 1):
         solution = lbfgs.solve(
             objective,
             point,
             curvature,
-            Penalty.uniform(objective.utility.blocks, alpha),
+            Penalty(blocks, strengths),
             tol=_LOOSE,
             max_iter=max_iter - n_iter,
             callback=Checkpoint().recorder(progress, 0),
         )
         point, n_iter = solution.point, n_iter + solution.n_iter
         curvature = curvature.at(point)
-        earlier, alpha = alpha, _best_for_quadratic(point, curvature, alpha, limits)
-        if abs(np.log(alpha / earlier)) < _SETTLED or n_iter >= max_iter:
+        near = {
+            name: np.clip(np.log(strengths[name]) + np.array([-_MAX_STEP, _MAX_STEP]), *bounds)
+            for name, bounds in limits.items()
+        }
+        found, df = _best_strengths(point, curvature, near)
+        moves = [abs(np.log(found[name] / strengths[name])) for name in found]
+        strengths = strengths | found
+        if max(moves, default=0) < _SETTLED or n_iter >= max_iter:
             break
         checkpoint.keep(
-            {"round": done, "trial_alpha": alpha, "theta": point.theta, "n_iter": n_iter}
+            {"round": done, "trial_alphas": strengths, "theta": point.theta, "n_iter": n_iter}
         )
-    return alpha, point, curvature, n_iter
+    return Choice(Penalty(blocks, strengths), point, curvature, n_iter, df)
 
 
-def _best_for_quadratic(
-    point: Point, curvature: Curvature, alpha: float, limits: tuple[float, float]
-) -> float:
-    values = curvature.values
-    # The quadratic is ½ Σ value · θ² − linear_term · θ.
-    linear_term = values * curvature.into(point.theta) - curvature.into(point.nll_gradient)
+def _best_strengths(
+    point: Point, curvature: Curvature, limits: dict[str, Any]
+) -> tuple[dict[str, float], float]:
+    """Return each block's best strength if the others stay put, and the effective parameters."""
+    spectra, strengths, df = curvature.hessian.spectra(), {}, 0.0
+    for name, bounds in limits.items():
+        values, into = spectra[name]
+        linear_term = values * into(point.theta) - into(point.nll_gradient)
+        strengths[name] = _best_for_quadratic(values, linear_term, bounds)
+        df += float(np.sum(values / (values + strengths[name])))
+    return strengths, df
+
+
+def _best_for_quadratic(values: Floats, linear_term: Floats, bounds: Any) -> float:
+    """Return the best strength within log bounds, if the NLL is ½ Σ value · θ² − linear_term · θ."""
+    squares = linear_term**2
 
     def negative_log_marginal(log_alpha: float) -> float:
         trial = np.exp(log_alpha)
-        return float(np.sum(np.log1p(values / trial) - linear_term**2 / (values + trial)))
+        return float(np.sum(np.log1p(values / trial) - squares / (values + trial)))
 
-    bounds = np.clip(np.log(alpha) + np.array([-_MAX_STEP, _MAX_STEP]), *limits)
     best = minimize_scalar(negative_log_marginal, bounds=bounds, options={"xatol": 1e-3})
-    # Three digits are more than the choice is worth, and keep rounding noise out of it.
-    return float(f"{np.exp(best.x):.3g}")
+    return rounded(np.exp(best.x))
+
+
+def rounded(strength: float) -> float:
+    """Return three digits: more than the choice is worth, and free of rounding noise."""
+    return float(f"{strength:.3g}")

@@ -47,8 +47,7 @@ def minimum_norm(objective: Objective, point: Point, at_origin: Curvature) -> Po
     The preconditioner already excludes what each table leaves open by itself. Random probes
     find the rest, such as a dyad feature that repeats an item feature.
     """
-    no_penalty = Penalty.uniform(objective.utility.blocks, 0.0)
-    whitening, scale = at_origin.whitening(no_penalty), at_origin.inverse_roots(no_penalty)
+    whitening = at_origin.whitening(Penalty.uniform(objective.utility.blocks, 0.0))
     exact = objective.stats.dtype == np.float64
     keep_flat = _Filter(
         objective, objective.origin, whitening, *((1e-10, 1e-8) if exact else (1e-5, 1e-5))
@@ -56,14 +55,14 @@ def minimum_norm(objective: Objective, point: Point, at_origin: Curvature) -> Po
     rng, found = np.random.default_rng(0), np.empty((0, objective.size))
     while len(found) < min(_MOST_UNIDENTIFIED, whitening.size):
         probe = keep_flat(rng.standard_normal(whitening.size))
-        if np.linalg.norm(probe * (scale > 0)) < 1e-4:
+        if np.linalg.norm(probe * (at_origin.values > 0)) < 1e-4:
             break
         flat = keep_flat(probe)
         direction = whitening.step(flat)
         rest = direction - (found @ direction) @ found
         if np.linalg.norm(flat) < 0.9 * np.linalg.norm(probe):
             break
-        if np.linalg.norm(rest) <= (1e-5 if exact else 1e-3) * scale[scale > 0].min():
+        if np.linalg.norm(rest) <= (1e-5 if exact else 1e-3) / np.sqrt(at_origin.values.max()):
             break
         rest -= (found @ rest) @ found
         found = np.vstack([found, rest / np.linalg.norm(rest)])
@@ -90,7 +89,7 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
     keep_flat = _Filter(
         objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-3
     )
-    white = at_origin.into(point.theta) * np.sqrt(at_origin.values)
+    white = whitening.gradient(point.theta) * at_origin.values
     direction, slack = point.theta, 1e-5 if objective.stats.dtype == np.float64 else 1e-3
     for _ in range(5):
         widest, worst = objective.terms.total(_margins, direction, combine=np.maximum)

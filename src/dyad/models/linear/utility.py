@@ -1,4 +1,4 @@
-"""xᵀWy + βᵀz as a utility model."""
+"""xᵀWy + βᵀz + e[item] as a utility model."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,8 +10,8 @@ from scipy.sparse import issparse
 from dyad._utils.memory import dense
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood.base import Likelihood
-from dyad.models.linear.scaling import Scaling, shifted
-from dyad.rankings.batch import Batch
+from dyad.models.linear.scaling import BLOCKS, Scaling, shifted
+from dyad.rankings.batch import Batch, features_of
 from dyad.rankings.moments import Moments
 from dyad.solvers.sgd import Schedule
 from dyad.solvers.stats import DataStats
@@ -32,7 +32,15 @@ class LinearUtility(UtilityModel):
     kernel sees. A table is copied only to remove an offset that costs precision.
     """
 
-    def __init__(self, scaling: Scaling, stats: DataStats, labels: bool, n_threads: int) -> None:
+    def __init__(
+        self,
+        scaling: Scaling,
+        stats: DataStats,
+        labels: bool,
+        n_threads: int,
+        item_table: Any = None,
+    ) -> None:
+        self.item_table = item_table
         self.labels, self.n_threads, self._dtype = labels, n_threads, stats.dtype
         self.scaling = self.user_scaling = scaling
         self.size, moments = scaling.size, stats.moments
@@ -67,7 +75,7 @@ class LinearUtility(UtilityModel):
 
     @property
     def blocks(self) -> dict[str, slice]:
-        """W's rows for the context features, its row for the constant, and β."""
+        """Those of the scaling."""
         return self.scaling.blocks
 
     def prepare(self, batch: Batch, likelihood: Likelihood) -> Design:
@@ -80,6 +88,7 @@ class LinearUtility(UtilityModel):
             replace(arrays, features=features),
             self._shifted(batch.contexts, self._context_shift, shared=arrays.context is not None),
             items,
+            effects=self.scaling.n_effects > 0,
             ties=likelihood.kernel_rule,
             n_threads=self.n_threads,
             dtype=self._dtype,
@@ -111,18 +120,19 @@ class LinearUtility(UtilityModel):
     def descend(self, part: Design, params: Floats, order: Ints, schedule: Schedule) -> Floats:
         """Step through some rankings. A step is dense, so sparse rows are written out for it."""
         scaling = self.scaling
-        matrix, beta = scaling.split(params)
-        columns, beta = np.array(matrix.T, order="C"), beta.copy()
+        matrix, beta, effects = scaling.split(params.copy())
+        columns = np.array(matrix.T, order="C")
+        decays = np.array([schedule.decays[name] for name in BLOCKS])
         arrays, (rows, width), table = part.arrays, part.shape, part.items
         items = None if table is None or issparse(table) else table * scaling.item_gain
         length = arrays.n_entries / len(arrays)
         work = length * (100 + 20 * part.n_features + rows) + 20 * rows
         work += rows * width * (length if arrays.varying else 1) if table is not None else 0
-        # Decay shrinks the kernel's scalar by at most a chunk's size, so it cannot underflow.
-        size = max(1, int(max(_BATCH_WORK, 4 * columns.size) / work))
+        size = max(1, int(max(_BATCH_WORK, 4 * len(params)) / work))
         for start in range(0, len(order), size):
             drawn = order[start : start + size]
             chunk = arrays.take(drawn).chunk()
+            effect_index = chunk.items
             if table is not None and issparse(table):
                 written, places = used_rows(table, chunk.items)
                 chunk, items = replace(chunk, items=places), written * scaling.item_gain
@@ -143,15 +153,19 @@ class LinearUtility(UtilityModel):
                 schedule.decay,
                 schedule.step,
                 -np.inf if schedule.threshold is None else -np.log(schedule.threshold),
+                decays,
+                effects,
+                effect_index,
             )
             schedule.step, schedule.draws = schedule.step + taken, schedule.draws + done
             if done < len(drawn):
                 raise diverged(schedule.step, schedule.rate)
-        return np.concatenate([columns.T.ravel(), beta])
+        return np.concatenate([columns.T.ravel(), beta, effects])
 
 
 def item_side(items: Any, labels: bool) -> Floats | None:
     """Return the item features: None for labels, and no columns if items do not count."""
     if labels:
         return None
-    return items if items.ndim == 2 else np.empty((items.shape[0], 0))
+    table = features_of(items)
+    return np.empty((items.shape[0], 0)) if table is None else table
