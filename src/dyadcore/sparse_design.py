@@ -86,7 +86,7 @@ class SparseDesign(Design):
         cells, nll = run * projected.shape[1] + y.indices, 0.0
         features = np.empty((y.shape[0], 0)) if block.features is None else block.features
         if task != bilinear.BACKWARD:
-            products = np.bincount(entry, y.data * projected.ravel()[cells], y.shape[0])
+            products: Any = np.bincount(entry, y.data * projected.ravel()[cells], y.shape[0])
             if operands.bias is not None:
                 products = products + operands.bias[block.items]
             utilities = np.add(products, features @ operands.beta, out=utilities, dtype=np.float64)

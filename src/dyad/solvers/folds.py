@@ -57,8 +57,7 @@ def _chances(batch: Batch) -> Floats:
     """Return a uniform number for each ranking; contexts share one, if there are many of them."""
     n = len(batch.arrays)
     rng = np.random.default_rng(n)
-    shared = batch.ids is not None and batch.ids.rows is not None and not batch.arrays.varying
-    if shared:
+    if batch.ids is not None and batch.ids.rows is not None and not batch.arrays.varying:
         codes, found = pd.factorize(batch.ids.rows)
         if 50 * len(found) > n:
             return rng.random(len(found))[codes]
@@ -136,7 +135,7 @@ def _is_measured(table: Any) -> Any:
 def _keys(batch: Batch) -> tuple[Floats, Floats]:
     """Return a number for each ranking's context, and one for the rest of it."""
     arrays, rng = batch.arrays.stored(), np.random.default_rng(0)
-    by_entry = rng.random(arrays.n_items)[arrays.items]
+    by_entry: Floats = rng.random(arrays.n_items)[arrays.items]
     if arrays.features is not None:
         # Items may be mere positions then, which depend on the order of a file's rows.
         by_entry = _projection(arrays.features) + (by_entry if batch.table is not None else 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
-from dyad.models.linear.cross_validation import Fold, correct
+from dyad.models.linear.cross_validation import Fold, Setting, correct
 from dyad.models.linear.marginal_likelihood import Choice, log_limits, maximise, rounded
 from dyad.models.linear.problem import Problem
 from dyad.models.parametric import Training
@@ -14,6 +14,7 @@ from dyad.rankings.batch import Batch
 from dyad.solvers.checkpoint import Checkpoint
 from dyad.solvers.folds import N_FOLDS, Folds, gather
 from dyad.solvers.parts import LocalParts
+from dyad.solvers.penalty import Penalty
 
 _MOST_RANKINGS, _MOST_ENTRIES, _FEWEST_SAMPLED = 10_000, 1_000_000, 30
 _AMPLE = 50  # independent observations for each effective parameter
@@ -22,8 +23,8 @@ _ENOUGH_HELD_OUT = 1500
 
 def choose_penalty(
     problem: Problem, max_iter: int, progress: Progress, checkpoint: Checkpoint
-) -> Choice:
-    """Return a strength for each block.
+) -> tuple[Problem, Choice]:
+    """Return the problem under the damping that suits it, and a strength for each block.
 
     Large data are validated on a sample, whose correction is carried over to the whole.
     """
@@ -32,43 +33,63 @@ def choose_penalty(
     share = min(1.0, _MOST_RANKINGS / stats.n_informative, _MOST_ENTRIES / stats.n_entries)
     too_few = share < 1 and share * stats.n_informative < _FEWEST_SAMPLED
     if problem.at_origin.has_only_labels or too_few:
-        return choice
-    batch, ids = gather(
-        training.parts, training.likelihood, share, training.schema.candidates(None)
-    )
-    weights = training.likelihood.effective_weights(batch.arrays)
-    folds = Folds(batch, ids, weights)
-    if folds.n_units < N_FOLDS or folds.n_units / share > _AMPLE * choice.df:
-        return choice
-
-    def weighted(weights: Floats) -> Training:
-        rows = np.flatnonzero(weights)
-        part = batch.take(rows)
-        parts = LocalParts.of(replace(part, arrays=replace(part.arrays, weights=weights[rows])))
-        return Training.of(parts, training.schema, training.likelihood, training.n_threads)
-
-    start = choice
+        return problem, choice
+    sample = _Sample(training, share)
+    if not N_FOLDS <= sample.folds.n_units <= _AMPLE * choice.df * share:
+        return problem, choice
+    part, before = problem, choice.penalty
     if share < 1:
-        problem = Problem(weighted(weights), problem.form)
-        start = maximise(problem, max_iter, progress, Checkpoint())
-    limits = log_limits(problem.at_origin)
-    if _are_ids(batch, folds):
-        limits.pop("interactions", None)
-    n_folds = int(np.ceil(_ENOUGH_HELD_OUT * N_FOLDS / folds.n_units))
-    # Each fold is scaled by its own training side, so that it meets extreme contexts as new data do.
-    splits = [
-        Fold(Problem(weighted(weights * (1 - held)), problem.form), weighted(weights * held))
-        for held in folds.held[:n_folds]
-        if held.any() and (held < 1).any()
-    ]
-    if not limits or not splits:
-        return choice
-    found = correct(splits, start.penalty, limits).strengths
+        part = Problem.of(sample.weighted(sample.weights), problem.form)
+        before = maximise(part, max_iter, progress, Checkpoint()).penalty
+    found = sample.validate(part, before)
     strengths = {
-        name: rounded(strength * found[name] / start.penalty.strengths[name])
+        name: rounded(strength * found.penalty.strengths[name] / before.strengths[name])
         for name, strength in choice.penalty.strengths.items()
     }
-    return replace(choice, penalty=replace(choice.penalty, strengths=strengths))
+    choice = replace(choice, penalty=replace(choice.penalty, strengths=strengths))
+    if found.power:
+        problem = problem.at_power(found.power)
+        choice = replace(choice, point=problem.objective.origin, curvature=problem.at_origin)
+    return problem, choice
+
+
+class _Sample:
+    """A share of the training data in memory, with its folds."""
+
+    def __init__(self, training: Training, share: float) -> None:
+        self._training, items = training, training.schema.candidates(None)
+        self._batch, ids = gather(training.parts, training.likelihood, share, items)
+        self.weights = training.likelihood.effective_weights(self._batch.arrays)
+        self.folds = Folds(self._batch, ids, self.weights)
+
+    def weighted(self, weights: Floats) -> Training:
+        """Return the rankings under other weights, without those that have none."""
+        whole, rows = self._training, np.flatnonzero(weights)
+        part = self._batch.take(rows)
+        parts = LocalParts.of(replace(part, arrays=replace(part.arrays, weights=weights[rows])))
+        return Training.of(parts, whole.schema, whole.likelihood, whole.n_threads)
+
+    def validate(self, problem: Problem, start: Penalty) -> Setting:
+        """Return the setting of the least held-out loss."""
+        limits = log_limits(problem.at_origin)
+        if _are_ids(self._batch, self.folds):
+            limits.pop("interactions", None)
+        n_folds = int(np.ceil(_ENOUGH_HELD_OUT * N_FOLDS / self.folds.n_units))
+        splits = [
+            Fold(
+                Problem.of(self.weighted(self.weights * (1 - held)), problem.form),
+                self.weighted(self.weights * held),
+            )
+            for held in self.folds.held[:n_folds]
+            if held.any() and (held < 1).any()
+        ]
+        if not limits or not splits:
+            return Setting(start)
+        damping = problem.damping
+        heavy_tails = "interactions" in limits and damping is not None and damping.has_heavy_tails
+        return correct(
+            splits, start, limits, heavy_tails, self.folds.n_units * len(splits) / N_FOLDS
+        )
 
 
 def _are_ids(batch: Batch, folds: Folds) -> bool:

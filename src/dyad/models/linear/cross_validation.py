@@ -6,88 +6,129 @@ is seen only a few times. Held-out loss has neither fault. Its slope in each log
 from the implicit function theorem, so all blocks move at once and a few rounds are enough.
 """
 
-import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from dyad._utils.typing import Floats
+from dyad.models.linear.curvature import Curvature
 from dyad.models.linear.marginal_likelihood import rounded
 from dyad.models.linear.problem import Problem
 from dyad.models.parametric import Training
 from dyad.solvers import lbfgs
 from dyad.solvers.hessian import hessian_operator
+from dyad.solvers.objective import Point
 from dyad.solvers.penalty import Penalty
 
-_LOOSE = float(os.environ.get("LOOSE", 3e-3))
-_CG_STEPS, _CG_TOL = 10, 0.1
+_LOOSE, _MOST_ITERATIONS = 3e-3, 100
+_CG_TOL, _CG_STEPS = 0.1, 10
 _ROUNDS = 12
-_FIRST_STEP, _LONGEST_STEP = 1.5, 3.0
-_NEGLIGIBLE = float(os.environ.get("NEG", 1e-3))
-_PRIOR = float(os.environ.get("PRIOR", 0))
+_FIRST_STEP, _LONGEST_STEP, _GROWTH = 1.5, 3.0, 1.5  # in log strength
+_NEGLIGIBLE = 1e-3  # of the held-out loss
+# The power of the damping is searched in units that act much as those of a log strength do.
+_PER_POWER, _FIRST_POWER, _MOST_POWER = 2.0, 1.5, 4.0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A penalty, and the power by which heavy tails are damped."""
+
+    penalty: Penalty
+    power: float = 0.0
 
 
 class Fold:
-    """One split, with the last fit to its training side."""
+    """One split, with the last fit to its training side.
+
+    It is scaled by that side alone, so that it meets extreme contexts as new data do. It starts
+    from 0, since a fit to all data would remember the held-out side.
+    """
 
     def __init__(self, problem: Problem, held_out: Training) -> None:
-        self.training = problem.objective
-        self.held_out = held_out.objective(self.training.utility)
-        # A start from the fit to all data would remember the held-out side.
-        self._point, self._curvature = self.training.origin, problem.at_origin
+        self._problem, self._held_out = problem, held_out
+        self._point: Point
+        self._curvature: Curvature | None = None
 
-    def evaluate(self, penalty: Penalty, names: list[str]) -> Floats:
-        """Refit, and return the held-out NLL followed by its slope in each log strength."""
-        start = self._point
+    def evaluate(self, setting: Setting) -> Floats:
+        """Refit; return the held-out NLL, its slope in each block's log strength, and in the power."""
+        penalty = setting.penalty
+        curvature = self._refit(setting)
+        objective, theta = self._problem.objective, self._point.theta
+        tested = self._held_out.objective(objective.utility).at(theta)
+        product, whitening = hessian_operator(objective, theta), curvature.whitening(penalty)
+        penalised = whitening.operator(lambda v: product(v) + penalty.times(v))
+        hessian = LinearOperator((whitening.size,) * 2, penalised, dtype=float)
+        gradient = whitening.gradient(tested.nll_gradient)
+        white = cg(hessian, gradient, rtol=_CG_TOL, maxiter=_CG_STEPS)[0]
+        slopes = -whitening.step(white) * penalty.times(theta)
+        damping, by_feature = self._problem.damping, self._problem.scaling.split(slopes)[0][:-1]
+        by_power = 0.0 if damping is None else 2 * damping.tails @ by_feature.sum(axis=1)
+        return np.array(
+            [tested.nll, *(slopes[block].sum() for block in penalty.blocks.values()), by_power]
+        )
+
+    def _refit(self, setting: Setting) -> Curvature:
+        """Minimise loosely from the last fit, and return a curvature measured near the result."""
+        before, problem = self._problem, self._problem.at_power(setting.power)
+        is_first, objective = self._curvature is None, problem.objective
+        if is_first:
+            self._point, self._curvature = objective.origin, problem.at_origin
+        elif problem is not before:
+            self._point = objective.at(
+                before.scaling.carried_to(problem.scaling, self._point.theta)
+            )
+            self._curvature = Curvature(objective, self._point)
+        assert self._curvature is not None
+        self._problem = problem
         self._point = lbfgs.solve(
-            self.training,
-            start,
+            objective,
+            self._point,
             self._curvature,
-            penalty,
+            setting.penalty,
             tol=_LOOSE,
-            max_iter=100,
+            max_iter=_MOST_ITERATIONS,
             callback=lambda *_: None,
         ).point
-        if start is self.training.origin:
+        if is_first:
             self._curvature = self._curvature.at(self._point)
-        theta, whitening = self._point.theta, self._curvature.whitening(penalty)
-        tested = self.held_out.at(theta)
-        product = hessian_operator(self.training, theta)
-        hessian = LinearOperator(
-            (whitening.size,) * 2,
-            whitening.operator(lambda v: product(v) + penalty.times(v)),
-            dtype=float,
-        )
-        white = cg(
-            hessian, whitening.gradient(tested.nll_gradient), rtol=_CG_TOL, maxiter=_CG_STEPS
-        )[0]
-        slopes = -whitening.step(white) * penalty.times(theta)
-        return np.array([tested.nll, *(slopes[penalty.blocks[name]].sum() for name in names)])
+        return self._curvature
 
 
-def correct(folds: list[Fold], start: Penalty, limits: dict[str, tuple[float, float]]) -> Penalty:
-    """Return the penalty of the least held-out loss; only the blocks in `limits` move."""
-    names, (low, high) = list(limits), np.transpose(list(limits.values()))
-    position = np.log([start.strengths[name] for name in names])
-    position = np.minimum(position, high - np.log(100))
-    steps, before = np.full(len(names), _FIRST_STEP), np.zeros(len(names))
-    best, least = start, np.inf
+def correct(
+    folds: list[Fold],
+    start: Penalty,
+    limits: dict[str, tuple[float, float]],
+    heavy_tails: bool,
+    n_held: float,
+) -> Setting:
+    """Return the setting of the least held-out loss; only the blocks in `limits` move."""
+    names = list(start.blocks)
+    logs = np.log([start.strengths[name] for name in names])
+    ranges = [limits.get(name, (log, log)) for name, log in zip(names, logs, strict=True)]
+    low, high = np.transpose([*ranges, (0, _PER_POWER * _MOST_POWER if heavy_tails else 0)])
+    # At the top of its range a block has no slope left to follow.
+    position = np.append(np.minimum(logs, high[:-1] - np.log(100)), _PER_POWER * _FIRST_POWER)
+    position = position.clip(low, high)
+    steps, before = np.full(len(position), _FIRST_STEP), np.zeros(len(position))
+    best, least = Setting(start), np.inf
     for _ in range(_ROUNDS):
-        moved = dict(zip(names, map(rounded, np.exp(position)), strict=True))
-        penalty = replace(start, strengths={**start.strengths, **moved})
-        total = sum(fold.evaluate(penalty, names) for fold in folds)
-        loss, slopes = total[0], total[1:]
-        if os.environ.get("TR"):
-            print(moved, loss, slopes.round(2))
+        strengths = dict(zip(names, map(rounded, np.exp(position[:-1])), strict=True))
+        setting = Setting(replace(start, strengths=strengths), round(position[-1] / _PER_POWER, 2))
+        total = np.sum([fold.evaluate(setting) for fold in folds], axis=0)
+        if heavy_tails:
+            # The next context may be more extreme than any held out, so each unit of power is
+            # credited with half an average context's loss.
+            credit = total[0] / (2 * n_held)
+            total[0] += credit * (_MOST_POWER - setting.power)
+            total[-1] -= credit
+        loss, slopes = total[0], np.append(total[1:-1], total[-1] / _PER_POWER)
         if loss < least:
-            best, least = penalty, loss
-        # A step grows while its slope keeps its sign, and goes back to the secant's zero if not.
+            best, least = setting, loss
+        # A step grows while its slope keeps its sign, and else goes back to the secant's zero.
         turned = slopes * before < 0
-        back = np.abs(slopes) / np.maximum(np.abs(slopes - before), 1e-300)
-        steps = np.where(
-            turned, steps * np.clip(back, 0.2, 0.8), steps * np.where(slopes * before > 0, 1.5, 1)
-        )
+        steps[slopes * before > 0] *= _GROWTH
+        steps[turned] *= np.clip(np.abs(slopes[turned] / (slopes - before)[turned]), 0.2, 0.8)
         steps = np.minimum(steps, _LONGEST_STEP)
         target = np.clip(position - np.sign(slopes) * steps, low, high)
         if (position - target) @ slopes < _NEGLIGIBLE * loss:

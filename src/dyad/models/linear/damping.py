@@ -3,10 +3,14 @@
 Standardising gives the indicator of a rare level a huge value, and so almost no penalty. The same
 goes for a nearly constant column and a heavy tail. What they share is a high kurtosis, so a column
 above a limit is shrunk by the root of its excess; every rare indicator then has one scale.
+
+A heavy-tailed context feature has a second danger: a new context may lie thousands of deviations
+out, and a linear utility follows it there. So such a feature is shrunk by a further power of its
+kurtosis, which held-out contexts choose.
 """
 
-import os
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -19,26 +23,43 @@ from dyad.rankings.batch import Batch
 from dyad.rankings.moments import FeatureMoments, Moments, row_blocks
 from dyadcore.parallel import ordered_sum
 
-_MOST_KURTOSIS = float(os.environ.get("KURT", 9))
+_MOST_KURTOSIS = 9.0
+# About n / kurtosis rows carry a column's variance. A tail is heavy if they are fewer than this.
+_ENOUGH_ROWS, _HEAVY_FROM = 25, (3.0, 20.0)
 
 
-def damping(training: Training) -> list[Any]:
-    """Return the factors for the standardised columns of x, y and z."""
-    moments = training.stats.moments
-    kurtoses = training.parts.total(_kurtoses, moments, training.likelihood, training.n_threads)
-    n = training.stats.n_informative
-    P = float(os.environ.get("P", 2))
-    N0 = min(n / float(os.environ.get("K0", 4)), 25)
-    m = moments.contexts
-    extra = np.where(
-        np.isclose(m.variance, m.mean * (1 - m.mean)),
-        1,
-        np.minimum(1, n / np.maximum(kurtoses[0], 1) / N0) ** P,
-    )
-    return [
-        np.sqrt(_MOST_KURTOSIS / np.maximum(kurtosis, _MOST_KURTOSIS)) * e
-        for kurtosis, e in zip(kurtoses, (extra, 1, 1))
-    ]
+@dataclass(frozen=True)
+class Damping:
+    """Factors for the standardised columns of x, y and z.
+
+    `tails` has the log of each context feature's kurtosis over where heavy tails begin, or 0 if it
+    is less or the feature is an indicator.
+    """
+
+    factors: list[Any]
+    tails: Floats
+
+    @classmethod
+    def of(cls, training: Training) -> Self:
+        """Make a pass over the data."""
+        moments = training.stats.moments
+        kurtoses = training.parts.total(_kurtoses, moments, training.likelihood, training.n_threads)
+        n = max(training.stats.weight, training.stats.n_informative)
+        mean, heavy = moments.contexts.mean, np.clip(n / _ENOUGH_ROWS, *_HEAVY_FROM)
+        is_indicator = np.isclose(moments.contexts.variance, mean * (1 - mean), rtol=1e-6, atol=0)
+        return cls(
+            [np.sqrt(_MOST_KURTOSIS / np.maximum(side, _MOST_KURTOSIS)) for side in kurtoses],
+            np.where(is_indicator, 0, np.log(np.maximum(kurtoses[0] / heavy, 1))),
+        )
+
+    @property
+    def has_heavy_tails(self) -> bool:
+        """Whether a context feature is well beyond that."""
+        return bool(np.any(self.tails > np.log(2)))
+
+    def at_power(self, power: float) -> list[Any]:
+        """Return the factors, with the contexts' tails shrunk by a power of their kurtosis."""
+        return [self.factors[0] * np.exp(-power * self.tails), *self.factors[1:]]
 
 
 def _kurtoses(

@@ -74,16 +74,30 @@ class Fitter:
         self, model: Any, training: Training, form: Form, before: Estimate | None = None
     ) -> None:
         self.model, self.training, self.before = model, training, before
-        self.moments, factors = training.stats.moments, None
-        if before is not None:
+        self.moments = training.stats.moments
+        if before is None:
+            self.problem = Problem.of(training, form).at_power(
+                training.checkpoint.state.get("power", 0.0)
+            )
+        else:
             self.moments = before.online.moments + self.moments
-            plain = replace(form, damp=False).scaling(training, before.online.moments)
-            factors = before.scaling.damping_of(plain)
-        self.scaling = form.scaling(training, self.moments, factors)
-        self.problem = Problem(training, form, self.scaling)
-        self.objective, self.at_origin = self.problem.objective, self.problem.at_origin
-        self.trace = float(self.at_origin.values.sum())
+            scaling = form.scaling(training, self.moments)
+            if form.damp:
+                scaling = scaling.damped(
+                    before.scaling.damping_of(form.scaling(training, before.online.moments))
+                )
+            self.problem = Problem(training, form, scaling)
         self.rng = check_random_state(model.random_state)
+
+    @property
+    def scaling(self) -> Scaling:
+        """The problem's."""
+        return self.problem.scaling
+
+    @property
+    def trace(self) -> float:
+        """The trace of the Hessian at the origin."""
+        return float(self.problem.at_origin.values.sum())
 
     def fit(self) -> Estimate:
         """Minimise the objective, and warn if the result means little."""
@@ -119,8 +133,10 @@ class Fitter:
         )
 
     def _solve(self, progress: Progress) -> tuple[Alpha, Solution, sgd.Schedule]:
-        model, objective, checkpoint = self.model, self.objective, self.training.checkpoint
         alpha, start = self._start(progress)
+        model, objective, checkpoint = self.model, self.problem.objective, self.training.checkpoint
+        if self.problem.power:
+            checkpoint.settled["power"] = self.problem.power
         checkpoint.settled["alphas" if isinstance(alpha, dict) else "alpha"] = alpha
         penalty, weight = penalty_of(self.scaling, alpha), objective.stats.weight
         tol = DEFAULT_TOL[model.solver] if model.tol is None else model.tol
@@ -139,24 +155,34 @@ class Fitter:
         """Return the penalty's strengths, and where the solver starts."""
         model, checkpoint = self.model, self.training.checkpoint
         state = checkpoint.state
-        start = Choice(penalty_of(self.scaling, 0.0), self.objective.origin, self.at_origin)
+        start = Choice(
+            penalty_of(self.scaling, 0.0), self.problem.objective.origin, self.problem.at_origin
+        )
         alpha = state.get("alphas", state.get("alpha"))
         if alpha is not None and model.solver != "sgd":
-            point = self.objective.at(state["theta"])
+            point = self.problem.objective.at(state["theta"])
             return alpha, replace(
-                start, point=point, curvature=self.at_origin.at(point), n_iter=state["n_iter"]
+                start,
+                point=point,
+                curvature=self.problem.at_origin.at(point),
+                n_iter=state["n_iter"],
             )
         if alpha is not None:
             return alpha, start
         if model.alpha != "auto":
             return self._given_alpha(), start
         if model.solver == "lbfgs":
-            start = choice = choose_penalty(self.problem, model.max_iter, progress, checkpoint)
+            self.problem, choice = choose_penalty(
+                self.problem, model.max_iter, progress, checkpoint
+            )
+            start = choice
         else:
             problem = self._sampled() if model.solver == "sgd" else self.problem
             title = f"{self.training.schema.model} alpha"
             with Progress(title, model.verbose, unit="iterations") as bar:
-                choice = choose_penalty(problem, 1000, bar, Checkpoint())
+                problem, choice = choose_penalty(problem, 1000, bar, Checkpoint())
+            self.problem = self.problem.at_power(problem.power)
+            start = Choice(choice.penalty, self.problem.objective.origin, self.problem.at_origin)
         return {name: choice.penalty.strengths[name] for name in self.scaling.used_blocks}, start
 
     def _given_alpha(self) -> Alpha:
@@ -165,7 +191,11 @@ class Fitter:
         if not isinstance(alpha, dict):
             return float(alpha)
         for name, strength in alpha.items():
-            if name not in BLOCKS or not isinstance(strength, Real) or not 0 < strength < np.inf:
+            if (
+                name not in BLOCKS
+                or not isinstance(strength, Real)
+                or not 0 < float(strength) < np.inf
+            ):
                 raise ValueError(
                     f"alpha has {name!r}: {strength!r}, but takes a positive number for each of "
                     f"the blocks {', '.join(BLOCKS)}"
@@ -185,11 +215,11 @@ class Fitter:
         if ids is not None:
             batch = replace(batch, ids=ContextIds(pd.Index(ids, tupleize_cols=False)))
         sample = Training.of(LocalParts.of(batch), schema, training.likelihood, training.n_threads)
-        return Problem(sample, self.problem.form)
+        return Problem.of(sample, self.problem.form)
 
     def _check_unpenalised(self, point: Point, progress: Progress) -> tuple[Point, Floats | None]:
         """Return the equivalent point of least norm, and a separating direction if there is one."""
-        objective, at_origin, end = self.objective, self.at_origin, point
+        objective, at_origin, end = self.problem.objective, self.problem.at_origin, point
         if self.model.solver == "sgd":
             # SGD stops too early to reveal separation, so finish with L-BFGS.
             end = lbfgs.solve(
@@ -218,7 +248,7 @@ class Fitter:
 
     def one_pass(self) -> Estimate:
         """Make one pass of SGD, from the earlier estimate if there is one."""
-        stats, size, before = self.training.stats, self.objective.size, self.before
+        stats, size, before = self.training.stats, self.problem.objective.size, self.before
         if before is None:
             nothing = OnlineState(self.moments, 0.0, 0, 0.0)
             before = Estimate(np.zeros(size), self.scaling, 1.0, 0, nothing, 0, 0)
@@ -235,7 +265,7 @@ class Fitter:
         schedule.step = steps
         theta = before.scaling.carried_to(self.scaling, before.theta)
         return Estimate(
-            sgd.epoch(self.objective, theta, schedule, self.rng).theta,
+            sgd.epoch(self.problem.objective, theta, schedule, self.rng).theta,
             self.scaling,
             alpha,
             before.n_iter + 1,

@@ -200,7 +200,7 @@ class _Coordinates:
         cut, end = by_weight.size, by_weight.size + len(by_dyad)
         matrix = self.left.out_of((white[:cut].reshape(by_weight.shape) * by_weight).T).T
         matrix = self.hessian.items.out_of(matrix) * self.gain
-        effects = white[end:] * by_item
+        effects: Floats = white[end:] * by_item
         if self.overlap is not None:
             effects += self.overlap.undoing(matrix)
         effects = self._centred(effects)

@@ -89,7 +89,7 @@ def separating_direction(objective: Objective, point: Point, at_origin: Curvatur
     keep_flat = _Filter(
         objective, point, whitening, float(np.clip(10 * gradient, 1e-5, 1e-2)), 1e-3
     )
-    white = whitening.gradient(point.theta) * at_origin.values
+    white: Floats = whitening.gradient(point.theta) * at_origin.values
     direction, slack = point.theta, 1e-5 if objective.stats.dtype == np.float64 else 1e-3
     for _ in range(5):
         widest, worst = objective.terms.total(_margins, direction, combine=np.maximum)
