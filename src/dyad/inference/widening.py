@@ -15,7 +15,7 @@ _BEYOND = 1e3  # how far the penalties reach beyond the data's least and greates
 
 
 def widening(inverse: Floats, theta: Floats, strengths: Floats, block: slice) -> Floats:
-    """Return what one block's penalty adds to θ's covariance; `inverse` is the penalised Hessian's."""
+    """Return what a block's penalty adds to θ's covariance, given the penalised inverse Hessian."""
     alpha = strengths[block.start]
     variances, axes = np.linalg.eigh(inverse[block, block])
     curvatures = 1 / np.maximum(variances, 1e-300) - alpha

@@ -19,6 +19,7 @@ from dyad.solvers.penalty import Penalty
 _MOST_RANKINGS, _MOST_ENTRIES, _FEWEST_SAMPLED = 10_000, 1_000_000, 30
 _AMPLE = 50  # independent observations for each effective parameter
 _ENOUGH_HELD_OUT = 1500
+_SMALL_SHARE, _LONG = 0.2, 20  # the latter in entries for each context
 
 
 def choose_penalty(
@@ -36,6 +37,9 @@ def choose_penalty(
         return problem, choice
     sample = _Sample(training, share)
     if not N_FOLDS <= sample.folds.n_units <= _AMPLE * choice.df * share:
+        return problem, choice
+    # With few choices in each context the marginal likelihood is sound, and a small sample is not.
+    if share < _SMALL_SHARE and share * stats.n_entries < _LONG * sample.folds.n_units:
         return problem, choice
     part, before = problem, choice.penalty
     if share < 1:

@@ -51,7 +51,7 @@ class Fold:
         self._curvature: Curvature | None = None
 
     def evaluate(self, setting: Setting) -> Floats:
-        """Refit; return the held-out NLL, its slope in each block's log strength, and in the power."""
+        """Refit; return the held-out NLL, and its slopes in the log strengths and the power."""
         penalty = setting.penalty
         curvature = self._refit(setting)
         objective, theta = self._problem.objective, self._point.theta

@@ -289,8 +289,8 @@ def pass_over_some_items(
     known, effects = labels >= 0, before.theta[cut:].copy()
     if not known.all():
         warn(
-            f"{np.count_nonzero(~known)} items of this batch are new, and are ranked by their features "
-            "alone; call fit to give them item effects",
+            f"{np.count_nonzero(~known)} items of this batch are new, and are ranked by their "
+            "features alone; call fit to give them item effects",
             UserWarning,
         )
     table = None if schema.items is None else Table(batch.table)

@@ -27,9 +27,11 @@ class Axes:
     groups: Ints | None = None
 
     def into(self, rows: Floats) -> Floats:
+        """Return the rows' coordinates on these axes."""
         return self._centred(rows) if self.vectors is None else rows @ self.vectors
 
     def out_of(self, rows: Floats) -> Floats:
+        """Return the rows that have these coordinates."""
         return self._centred(rows) if self.vectors is None else rows @ self.vectors.T
 
     def _centred(self, rows: Floats) -> Floats:
@@ -40,7 +42,7 @@ class Axes:
 
 
 def square_root(moment: Floats, total: Floats) -> Floats:
-    """Return R with R Rᵀ = moment and as many columns as its rank; columns have the sizes `total`."""
+    """Return R with R Rᵀ = moment and full column rank; `total` has the columns' sizes."""
     size = np.sqrt(np.where(total > 0, total, 1))
     # The rank is judged where all columns have one size.
     values, vectors = np.linalg.eigh(moment / np.outer(size, size))

@@ -95,7 +95,7 @@ def maximise(problem: Problem, max_iter: int, progress: Progress, checkpoint: Ch
 def _best_strengths(
     point: Point, curvature: Curvature, limits: dict[str, Any]
 ) -> tuple[dict[str, float], float]:
-    """Return each block's best strength if the others stay put, and the effective parameters."""
+    """Return each block's best strength if the others stay put, and the degrees of freedom."""
     spectra, strengths, df = curvature.hessian.spectra(), {}, 0.0
     for name, bounds in limits.items():
         values, into = spectra[name]
