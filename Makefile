@@ -11,7 +11,7 @@ EXTRA = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], \
 	sep='\n')"
 
-.PHONY: demo test test-checked test-sanitized fuzz lint wheel bench experiments records clean
+.PHONY: demo test test-checked test-sanitized fuzz lint wheel bench experiments records defaults clean
 
 demo: $(VENV)/built
 	$(BIN)/dyad demo
@@ -58,6 +58,9 @@ experiments: $(VENV)/built
 
 records: $(VENV)/built $(VENV)/bench.txt
 	$(BIN)/python bench/records.py $(DATA) $(ARGS)
+
+defaults: $(VENV)/built
+	$(BIN)/python bench/defaults.py $(DATA) $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx*/*.so

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dyad import BilinPL, IdentifiabilityWarning, Rankings, unfold
+from dyad import BilinPL, IdentifiabilityWarning, Rankings, read, unfold
 from dyad.baselines import AverageRanks
 from dyad.cli.maps import draw
 from dyad.datasets import load_ga_tsp
@@ -37,7 +37,8 @@ def register(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    rankings = load_ga_tsp()
+    tables = load_ga_tsp(as_frames=True)
+    rankings = read(tables[2], *tables[:2], score="tour_length", lower_is_better=True)
     problems = rankings.names
     if args.problem not in problems:
         raise ValueError(
@@ -63,7 +64,7 @@ def _cross_validate(rankings: Rankings, hold_out: str) -> Any:
     with warnings.catch_warnings():
         # That average ranks know nothing of a new configuration is what the table shows.
         warnings.simplefilter("ignore", IdentifiabilityWarning)
-        models = BilinPL(), AverageRanks()
+        models = BilinPL(item_effects=True), AverageRanks()
         return np.mean(
             [[m.fit(train).score(test) for m in models] for train, test in folds], axis=0
         )
@@ -73,7 +74,7 @@ def _recommend(rankings: Rankings, problem: str) -> BilinPL:
     chosen = np.asarray(rankings.names == problem)
     train, test = rankings[~chosen], rankings[chosen]
     start = time.perf_counter()
-    model = BilinPL().fit(train)
+    model = BilinPL(item_effects=True).fit(train)
     seconds = time.perf_counter() - start
     first, measured = model.predict_proba(test)[0], test.to_frame().set_index("item")
     print(f"\nBest configurations for {problem}, which the model has not seen:")
