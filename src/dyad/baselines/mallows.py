@@ -6,6 +6,9 @@ from scipy.stats import rankdata
 from dyad._utils.typing import Floats, Ints
 from dyad.models.neighbours import NeighbourRanker
 from dyad.rankings.algebra import mid_ranks
+from dyad.rankings.batch import Batch
+from dyad.rankings.outliers import warn_about_outliers
+from dyad.rankings.schema import Schema
 from dyadcore.arrays import RankingArrays
 from dyadcore.parallel import slices
 
@@ -18,7 +21,7 @@ class IBMallows(NeighbourRanker, wire_name="IBMallows"):
 
     The centre is the Borda count. Incomplete rankings are completed in the way that is most
     probable given the centre, and the two steps alternate until the centre is stable. The
-    parameters and attributes are as in `dyad.IBPL`.
+    parameters and attributes are as in `dyad.IBPL`, but every feature is simply standardised.
     """
 
     def __init__(
@@ -27,6 +30,11 @@ class IBMallows(NeighbourRanker, wire_name="IBMallows"):
         self.n_neighbors = n_neighbors
         self.weights = weights
         self.scale = scale
+
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        if self.scale:
+            warn_about_outliers(batch, schema, tails=True)
+        super()._fit(batch, schema)
 
     def _combine(self, arrays: RankingArrays, neighbours: Ints, weights: Floats) -> Floats:
         n_items, k = arrays.n_items, neighbours.shape[1]

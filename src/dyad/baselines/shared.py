@@ -12,9 +12,12 @@ from dyad.models.base import Ranker, check_labels
 from dyad.rankings.algebra import effective_weights
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import Moments
+from dyad.rankings.outliers import warn_about_outliers, warn_about_tiny_weights
 from dyad.rankings.schema import Schema
 from dyadcore.arrays import RankingArrays
 from dyadcore.parallel import serial_blas
+
+_WEIGHT_PER_ALPHA = 50.0  # with less, the penalty shapes the fit
 
 
 class PenalisedRanker(Ranker):
@@ -35,11 +38,14 @@ class PenalisedRanker(Ranker):
         """Return the (n, K) utilities."""
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
+        warn_about_outliers(batch, schema, tails=True)
         batch = batch.take(np.flatnonzero(effective_weights(batch.arrays)))
         contexts, arrays = batch.context_rows(schema.model), batch.arrays
         require_memory(40.0 * arrays.n_entries, "listing all entries", "use LinPL")
         check_labels(arrays, schema)
         self._moments = Moments.of(contexts, effective_weights(arrays), 1)
+        needed = _WEIGHT_PER_ALPHA * self.alpha
+        warn_about_tiny_weights(schema.model, self._moments.weight, len(arrays), needed)
         with serial_blas():
             self._learn(self._with_constant(contexts), arrays.chunk(), batch.items)
 

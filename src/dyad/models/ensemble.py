@@ -13,21 +13,29 @@ from sklearn.utils import check_random_state
 from dyad._utils.messages import IdentifiabilityWarning, Message, Option
 from dyad._utils.parameters import COMMON, Interval
 from dyad._utils.progress import Progress
-from dyad._utils.typing import Floats
+from dyad._utils.typing import Flags, Floats
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, Ranker, check_labels
+from dyad.models.ibpl import IBPL
 from dyad.models.linear.estimators import BilinPL
+from dyad.models.neighbours import keep_if_any
 from dyad.models.plnet.estimator import PLNet
+from dyad.models.trees.boosted import BoostedPL
 from dyad.models.trees.forest import ForestPL, has_plain_labels
 from dyad.rankings.algebra import concatenate, total_weight
-from dyad.rankings.batch import Batch
+from dyad.rankings.batch import Batch, LabelledItems, features_of, labels_of
+from dyad.rankings.outliers import warn_about_outliers, without_tiny_weights
 from dyad.rankings.schema import Schema
 from dyadcore.arrays import RankingArrays
+from dyadcore.parallel import slices
 
 _ENOUGH_HELD_OUT = 1500  # rankings, for a handful of weights
 _ENOUGH_TO_TRAIN = 10_000  # rankings in a fold
 _NEGLIGIBLE = 0.01  # of the stack's spread of utilities
 _MOST_FOREST_LABELS, _LONGEST_FOR_PAIRS = 1000, 32
+_MOST_OPTIONAL_CELLS = 2e7  # rankings times items, for forests beside item features
+_REFERENCES = 32  # known items, whose mean utility places the new ones
+_RUN = 2048
 _PENALTY = 1.0  # a ridge towards equal weights, which keeps a perfect member's weight finite
 
 
@@ -40,9 +48,9 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
     Parameters
     ----------
     estimators : list of unfitted rankers, optional
-        By default `BilinPL`, `PLNet` and, for at most 1,000 plain labels with context features,
-        a `ForestPL` with each splitter, `pairwise` on rankings of up to 32. Members without a
-        `random_state` get one from this model's.
+        By default `BilinPL` with item effects, `PLNet` and, for at most 1,000 items with context
+        features and no dyad features, a `ForestPL` with each splitter, `pairwise` on rankings of
+        up to 32. Members without a `random_state` get one from this model's.
     cv : int
         The folds of contexts. On large data, only as many are run as hold out 1,500 rankings,
         and each trains on at most 10,000.
@@ -57,6 +65,8 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
     estimators_ : list of fitted rankers
         Without those that would have given under 1% of the utilities' spread.
     weights_ : (members,) array
+        New items are ranked by the members that use item features, with weights fitted to
+        those alone. A member that only serves new items has the weight 0 here.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
     """
@@ -68,6 +78,7 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         "ties": TIES,
         **COMMON,
     }
+    _weights_for_new: Floats | None = None
 
     def __init__(
         self,
@@ -86,12 +97,16 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @property
+    def _inputs(self) -> frozenset[str]:
+        return self._uses | {"ids"}
+
     def _members(self, batch: Batch, schema: Schema, rng: np.random.RandomState) -> list[Ranker]:
         members = self.estimators
         if members is None:
             options: dict[str, Any] = {"ties": self.ties, "n_jobs": self.n_jobs, "verbose": False}
-            members = [BilinPL(**options), PLNet(**options)]
-            if has_plain_labels(batch.arrays, schema) and schema.n_items <= _MOST_FOREST_LABELS:
+            members = [BilinPL(item_effects=True, **options), PLNet(**options)]
+            if _suits_forests(batch.arrays, schema):
                 # One forest follows the data closely, and the other smooths over noise.
                 longest = schema.n_items if batch.arrays.open_tail else batch.arrays.lengths.max()
                 options |= {"n_estimators": 100, "pairwise": bool(longest <= _LONGEST_FOR_PAIRS)}
@@ -104,7 +119,8 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         members = [clone(member) for member in members]
         for member in members:
             member._validate_params()
-            if schema.items is not None and "items" not in member._uses:
+            by_label = schema.uses_ids and "labels" in member._inputs
+            if schema.items is not None and "items" not in member._inputs and not by_label:
                 problem = (
                     f"{type(member).__name__} ignores item features, so it cannot join a stack "
                     "that ranks items by them; leave it out, or build the rankings without "
@@ -116,9 +132,12 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
         rng = check_random_state(self.random_state)
+        given = batch
         batch = batch.take(np.flatnonzero(self._likelihood.effective_weights(batch.arrays)))
-        arrays = batch.arrays
+        arrays = without_tiny_weights(batch.arrays)
+        batch = replace(batch, arrays=arrays)
         members = self._members(batch, schema, rng)
+        by_features = np.array(["items" in member._inputs for member in members])
         check_labels(arrays, schema)
         # Rankings that share a context stay in one fold, so that memorising it gains nothing.
         groups = np.arange(len(arrays))
@@ -130,12 +149,17 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
 
         held, utilities = [], []
         total = (n_folds + 1) * len(members)
-        with Progress(schema.model, self.verbose, unit="fits", total=total) as progress:
+        with (
+            Progress(schema.model, self.verbose, unit="fits", total=total) as progress,
+            warnings.catch_warnings(),
+        ):
+            # The weights make up for a member that a heavy tail defeats.
+            warnings.filterwarnings("ignore", r"\w+: column .* has (a heavy tail|stray values):")
 
             def fitted(member: Ranker, train: Batch) -> Ranker:
-                member_schema = schema.narrowed(type(member).__name__, member._uses)
+                member_schema = _schema_for(member, schema)
                 member = clone(member)
-                member._fit_aligned(train.narrowed(member_schema), member_schema)
+                member._fit_aligned(_batch_for(train, member_schema), member_schema)
                 progress.step()
                 return member
 
@@ -149,12 +173,24 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
                     held.append(replace(test.arrays, features=None, context=None, varying=False))
                     utilities.append([_entries_of(fitted(m, train), test) for m in members])
                 weights = np.full(len(members), 1 / len(members))
+                for_new = by_features / max(1, by_features.sum())
                 if held:
-                    weights = self._stack(concatenate(held).chunk(), np.hstack(utilities), weights)
+                    tested, columns = concatenate(held).chunk(), np.hstack(utilities)
+                    weights = self._stack(tested, columns, weights)
+                # Where label members take over the known items, the others must rank new ones.
+                if not _has_labelled_items(arrays, schema) or not weights[~by_features].any():
+                    for_new = np.zeros(len(members))
+                elif held and by_features.any():
+                    uniform = for_new[by_features]
+                    for_new[by_features] = self._stack(tested, columns[by_features], uniform)
+            kept: Flags = weights + for_new > 0
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "the(se)? labels", IdentifiabilityWarning)
-                members = [fitted(m, batch) for m, w in zip(members, weights, strict=True) if w]
-        self.estimators_, self.weights_ = members, weights[weights > 0]
+                members = [fitted(m, batch) for m, keep in zip(members, kept, strict=True) if keep]
+        if not all(isinstance(member, ForestPL | BoostedPL | IBPL) for member in members):
+            warn_about_outliers(given, schema)
+        self.estimators_, self.weights_ = members, weights[kept]
+        keep_if_any(self, "_weights_for_new", for_new[kept] if for_new.any() else None)
 
     def _stack(self, arrays: RankingArrays, utilities: Floats, uniform: Floats) -> Any:
         """Return the weights of the rows of `utilities`; one that hardly matters is 0."""
@@ -180,27 +216,106 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         return [(float(w), m) for w, m in zip(self.weights_, self.estimators_, strict=True)]
 
     def _entries(self, batch: Batch) -> Floats:
-        return np.sum([w * _entries_of(member, batch) for w, member in self._weighted()], axis=0)
+        utilities = np.sum([w * _entries_of(m, batch) for w, m in self._weighted() if w], axis=0)
+        new = self._new(batch.items)
+        if new.any():
+            chunk = batch.arrays.chunk()
+            entries = np.flatnonzero(new[chunk.items])
+            rows, columns = chunk.entry_contexts()[entries], chunk.items[entries]
+            # Runs of entries, so that the block of their contexts and items stays small.
+            for run in slices(len(entries), _RUN):
+                contexts, row = np.unique(rows[run], return_inverse=True)
+                items, column = np.unique(columns[run], return_inverse=True)
+                block = self._corrections(batch.contexts[contexts], batch.items[items])
+                utilities[entries[run]] += block[row, column]
+        return utilities
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        parts = [
-            w * m._matrix(contexts[:, : m._schema.n_contexts], items) for w, m in self._weighted()
-        ]
-        return np.sum(parts, axis=0).astype(parts[0].dtype, copy=False)
+        parts = [w * _matrix_of(m, contexts, items) for w, m in self._weighted() if w]
+        utilities = np.sum(parts, axis=0).astype(parts[0].dtype, copy=False)
+        new = np.flatnonzero(self._new(items))
+        if len(new):
+            utilities[:, new] += self._corrections(contexts, items[new])
+        return utilities
+
+    def _new(self, items: Any) -> Flags:
+        """Return the items that the second set of weights is for."""
+        if self._weights_for_new is None:
+            return np.zeros(items.shape[0], bool)
+        return labels_of(items) < 0
+
+    def _corrections(self, contexts: Floats, items: LabelledItems) -> Any:
+        """Return what the second set of weights adds to new items' utilities.
+
+        A member's level in a context is arbitrary, so only gaps from known items are reweighted.
+        """
+        assert self._weights_for_new is not None
+        n_items = self._schema.n_items
+        rows = np.linspace(0, n_items - 1, min(n_items, _REFERENCES)).astype(np.int64)
+        known, total = self._schema.candidates(None)[rows], 0.0
+        for w, member in zip(self._weights_for_new - self.weights_, self.estimators_, strict=True):
+            if member._schema.items is not None:
+                level = _matrix_of(member, contexts, known).mean(axis=1, keepdims=True)
+                total = total + w * (_matrix_of(member, contexts, items) - level)
+        return total
 
     def _is_sound(self) -> bool:
         return (
             super()._is_sound()
-            and bool(self._weighted())
+            and any(w for w, _ in self._weighted())
+            and (
+                self._weights_for_new is None
+                or (self._schema.uses_ids and self._weights_for_new.shape == self.weights_.shape)
+            )
             and all(
                 isinstance(member, Ranker)
                 and member._schema.n_items == self._schema.n_items
-                and member._schema.uses_labels <= self._schema.uses_labels
-                and member._schema.widths == self._schema.narrowed("", member._uses).widths
+                and member._schema.uses_labels <= _schema_for(member, self._schema).uses_labels
+                and member._schema.uses_ids <= self._schema.uses_ids
+                and member._schema.widths == _schema_for(member, self._schema).widths
                 for member in self.estimators_
             )
         )
 
 
+def _has_labelled_items(arrays: RankingArrays, schema: Schema) -> bool:
+    """Return whether items have ids beside their features, and nothing depends on the entry."""
+    return schema.uses_ids and not schema.n_dyad_features and not arrays.varying
+
+
+def _suits_forests(arrays: RankingArrays, schema: Schema) -> bool:
+    if schema.n_items > _MOST_FOREST_LABELS:
+        return False
+    if _has_labelled_items(arrays, schema):
+        return schema.n_contexts > 0 and len(arrays) * schema.n_items <= _MOST_OPTIONAL_CELLS
+    return has_plain_labels(arrays, schema)
+
+
+def _schema_for(member: Ranker, schema: Schema) -> Schema:
+    """Return a member's schema; to one that takes no item features, the items are labels."""
+    inputs = member._inputs
+    if schema.uses_ids and "items" not in inputs:
+        encodings = replace(schema.encodings, items=None)
+        schema = replace(schema, items=None, encodings=encodings, uses_labels=True, uses_ids=False)
+    schema = replace(schema, uses_ids=schema.uses_ids and "ids" in inputs)
+    return schema.narrowed(type(member).__name__, inputs)
+
+
+def _items_for(items: Any, schema: Schema) -> Any:
+    """Return the stack's items in the form that a member with this schema takes."""
+    if not isinstance(items, LabelledItems) or schema.uses_ids:
+        return items
+    return labels_of(items) if schema.items is None else features_of(items)
+
+
+def _batch_for(batch: Batch, schema: Schema) -> Batch:
+    return replace(batch.narrowed(schema), items=_items_for(batch.items, schema))
+
+
 def _entries_of(member: Ranker, batch: Batch) -> Floats:
-    return np.asarray(member._entries(batch.narrowed(member._schema)), np.float64)
+    return np.asarray(member._entries(_batch_for(batch, member._schema)), np.float64)
+
+
+def _matrix_of(member: Ranker, contexts: Floats, items: Any) -> Floats:
+    schema = member._schema
+    return member._matrix(contexts[:, : schema.n_contexts], _items_for(items, schema))

@@ -3,14 +3,26 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from dyad._utils.parameters import POSITIVE
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker
-from dyad.models.neighbours import NeighbourRanker
+from dyad.models.neighbours import NeighbourRanker, keep_if_any
+from dyad.rankings.batch import Batch
+from dyad.rankings.outliers import (
+    fits_columns,
+    normal_scores,
+    quantiles_of_swollen,
+    with_plain_indicators,
+)
+from dyad.rankings.schema import Schema
 from dyadcore.arrays import RankingArrays
 from dyadcore.drivers import fit_neighbourhoods
+
+_SPARSE = 4  # rankings are sparse if they hold under one in so many labels
+_MOST_STRETCH = 10
 
 
 class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
@@ -23,13 +35,17 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
     ----------
     n_neighbors : int or "auto"
         "auto" takes the best of 1 to 200 by leave-one-out tau, on at most 1,000 rankings.
+        Where a ranking holds under a quarter of the labels, it tries up to ten times as many,
+        and shrinks the utilities by the factor with the best leave-one-out likelihood.
     weights : {"uniform", "distance"}
         Whether neighbours count alike, or by the inverse of their distance.
     prior : float
         The wins and losses against an average label that each label is credited with. A few
         rankings seldom have a finite estimate without them.
     scale : bool
-        Whether distances are taken between standardised features.
+        Whether distances are taken between standardised features. A feature with outliers or a
+        heavy tail is replaced by its normal scores, and a table with rare levels keeps its
+        indicators unscaled.
     ties : {"efron", "breslow"}
     n_jobs : int, optional
         Threads for the local fits; by default, all cores.
@@ -46,6 +62,8 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
         "prior": [POSITIVE],
         "ties": TIES,
     }
+    _quantiles: Floats | None = None
+    _shrinkage: float | None = None
 
     def __init__(
         self,
@@ -64,9 +82,54 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
         self.ties = ties
         self.n_jobs = n_jobs
 
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        keep_if_any(self, "_shrinkage", None)
+        super()._fit(batch, schema)
+
+    def _measure(self, contexts: Floats, weights: Floats) -> None:
+        super()._measure(contexts, weights)
+        quantiles = quantiles_of_swollen(contexts, self._moments) if self.scale else None
+        keep_if_any(self, "_quantiles", quantiles)
+        if quantiles is not None:
+            super()._measure(normal_scores(contexts, quantiles), weights)
+        self._moments = with_plain_indicators(self._moments)
+
+    def _points_of(self, contexts: Floats) -> Floats:
+        return super()._points_of(normal_scores(contexts, self._quantiles))
+
+    def _sizes(self, arrays: RankingArrays) -> list[int]:
+        sizes, stretch = super()._sizes(arrays), np.clip(_sparsity(arrays), 1, _MOST_STRETCH)
+        return [round(k * stretch) for k in sizes] if stretch < len(arrays) - 1 else sizes
+
+    def _calibrate(self, truth: RankingArrays, utilities: Floats) -> None:
+        # A label that few neighbours rank has a worth that is mostly noise.
+        if _sparsity(truth) > 1:
+            best = minimize_scalar(
+                lambda factor: self._likelihood.loss(truth, factor * utilities, 1)[0],
+                bounds=(1e-3, 1),
+                method="bounded",
+            )
+            self._shrinkage = float(best.x)
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        utilities = super()._matrix(contexts, items)
+        return utilities if self._shrinkage is None else self._shrinkage * utilities
+
+    def _is_sound(self) -> bool:
+        return (
+            super()._is_sound()
+            and fits_columns(self._quantiles, self._schema.n_contexts)
+            and (self._shrinkage is None or 0 < self._shrinkage <= 1)
+        )
+
     def _combine(self, arrays: RankingArrays, neighbours: Ints, weights: Floats) -> Floats:
         starts = np.arange(len(neighbours) + 1) * neighbours.shape[1]
         rule = self._likelihood.require_kernel(type(self).__name__)
         return fit_neighbourhoods(
             arrays, starts, neighbours.ravel(), weights.ravel(), self.prior, rule, self._n_threads
         )
+
+
+def _sparsity(arrays: RankingArrays) -> float:
+    """Return how many times shorter the rankings are than those that just count as sparse."""
+    return len(arrays) * arrays.n_items / (_SPARSE * arrays.n_entries)

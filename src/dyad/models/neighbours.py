@@ -15,6 +15,7 @@ from dyad.models.base import Ranker, check_labels
 from dyad.rankings.algebra import effective_weights
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import Moments
+from dyad.rankings.outliers import without_tiny_weights
 from dyad.rankings.schema import Schema, by_label
 from dyadcore import drivers
 from dyadcore.arrays import RankingArrays
@@ -23,6 +24,7 @@ from dyadcore.parallel import slices
 _SIZES = (1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 130, 200)
 _MOST_TRIALS = 1000
 _WORSE_IN_A_ROW = 3
+_MOST_NEIGHBOURS = 1 << 22  # of all the queries in hand
 _SEARCH_WORK = 5e9  # between returns to Python, so that Ctrl-C is prompt
 
 
@@ -56,18 +58,34 @@ class NeighbourRanker(Ranker):
             )
         require_memory(5.0 * batch.arrays.n_entries, "storing the rankings", "use LinPL or PLNet")
         arrays = replace(batch.arrays, context=None).take(rows).chunk()
+        arrays = without_tiny_weights(arrays)
         check_labels(arrays, schema)
-        moments = Moments.of(contexts, effective_weights(arrays), self._n_threads)
-        if not self.scale:
-            moments = replace(moments, variance=np.ones_like(moments.variance))
-        points = moments.standardise(contexts)
+        self._measure(contexts, effective_weights(arrays))
+        points = self._points_of(contexts)
         search = NearestNeighbors().fit(points)
         if isinstance(self.n_neighbors, str):
             self.n_neighbors_ = self._choose_size(arrays, search, points)
         else:
             self.n_neighbors_ = int(self.n_neighbors)
-        self._rankings, self._moments = arrays, moments
-        self._points, self._search = points, search
+        self._rankings, self._points, self._search = arrays, points, search
+
+    def _measure(self, contexts: Floats, weights: Floats) -> None:
+        """Learn what `_points_of` needs."""
+        moments = Moments.of(contexts, weights, self._n_threads)
+        if not self.scale:
+            moments = replace(moments, variance=np.ones_like(moments.variance))
+        self._moments = moments
+
+    def _points_of(self, contexts: Floats) -> Floats:
+        """Return contexts in the space where distances are taken."""
+        return self._moments.standardise(contexts)
+
+    def _sizes(self, arrays: RankingArrays) -> list[int]:
+        """Return the numbers of neighbours to try."""
+        return list(_SIZES)
+
+    def _calibrate(self, truth: RankingArrays, utilities: Floats) -> None:
+        """Learn from the leave-one-out utilities of the chosen size."""
 
     def _is_sound(self) -> bool:
         return (
@@ -82,7 +100,7 @@ class NeighbourRanker(Ranker):
 
     def _choose_size(self, arrays: RankingArrays, search: NearestNeighbors, points: Floats) -> int:
         """Return the size with the best leave-one-out tau, on evenly spaced rankings."""
-        sizes = [k for k in _SIZES if k < len(arrays)]
+        sizes = [k for k in self._sizes(arrays) if k < len(arrays)]
         if not sizes:
             return 1
         trials = np.linspace(0, len(arrays) - 1, min(len(arrays), _MOST_TRIALS)).astype(np.int64)
@@ -92,14 +110,17 @@ class NeighbourRanker(Ranker):
         distances = np.take_along_axis(distances, others, axis=1)
         found = np.take_along_axis(found, others, axis=1)
         truth = arrays.take(trials)
-        scores = []
+        scores, utilities = [], []
         for k in sizes:
             matrix = self._local(arrays, found[:, :k], distances[:, :k])
-            tau = drivers.kendall(truth, matrix[truth.cells()], self._n_threads)
+            utilities.append(matrix[truth.cells()])
+            tau = drivers.kendall(truth, utilities[-1], self._n_threads)
             scores.append(weighted_mean(tau, truth))
             if len(scores) - np.argmax(scores) > _WORSE_IN_A_ROW:
                 break
-        return sizes[int(np.argmax(scores))]
+        best = int(np.argmax(scores))
+        self._calibrate(truth, utilities[best])
+        return sizes[best]
 
     def _local(self, arrays: RankingArrays, neighbours: Ints, distances: Floats) -> Floats:
         weights = np.ones(neighbours.shape)
@@ -112,11 +133,19 @@ class NeighbourRanker(Ranker):
         return self._combine(arrays, neighbours, weights)
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        if not len(contexts):
-            return np.empty((0, len(items)), contexts.dtype)
-        points = self._moments.standardise(contexts)
-        distances, found = _nearest(self._search, points, self.n_neighbors_)
-        return by_label(self._local(self._rankings, found, distances), items).astype(contexts.dtype)
+        utilities = np.empty((len(contexts), len(items)), contexts.dtype)
+        for rows in slices(len(contexts), 1 + _MOST_NEIGHBOURS // self.n_neighbors_):
+            points = self._points_of(contexts[rows])
+            distances, found = _nearest(self._search, points, self.n_neighbors_)
+            utilities[rows] = by_label(self._local(self._rankings, found, distances), items)
+        return utilities
+
+
+def keep_if_any(model: Ranker, name: str, value: Any) -> None:
+    """Set an attribute that the class defines as None, or drop an earlier fit's if it is None."""
+    vars(model).pop(name, None)
+    if value is not None:
+        setattr(model, name, value)
 
 
 def _nearest(search: NearestNeighbors, points: Floats, k: int) -> tuple[Floats, Ints]:

@@ -6,13 +6,20 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from dyad._utils.progress import Progress
-from dyad._utils.typing import Floats, Ints
+from dyad._utils.typing import Flags, Floats, Ints
 from dyad.persistence.registry import record
 from dyad.rankings.algebra import item_weights
 from dyad.solvers.checkpoint import Checkpoint
 from dyad.solvers.objective import Objective, Term
 from dyad.solvers.parts import LocalParts
-from dyad.solvers.stochastic import diverged, has_blown_up, hold_out, visits
+from dyad.solvers.stochastic import (
+    diverged,
+    has_blown_up,
+    hold_out,
+    hold_out_entries,
+    thinned,
+    visits,
+)
 from dyadcore.arrays import RankingArrays
 
 _HALVINGS = 4
@@ -69,24 +76,44 @@ class Steppable(Protocol):
 
 
 class TrainingSet:
-    """The terms of a local objective, less the rankings that are held out for validation."""
+    """The terms of a local objective, less the rankings that are held out for validation.
+
+    With `by_entry`, entries are held out instead, and every ranking keeps some to train on.
+    """
 
     def __init__(
-        self, objective: Objective, share: float, labels: bool, rng: np.random.RandomState
+        self,
+        objective: Objective,
+        share: float,
+        labels: bool,
+        rng: np.random.RandomState,
+        *,
+        by_entry: bool = False,
     ) -> None:
         assert isinstance(objective.terms, LocalParts)
         self._terms = objective.terms
         self._held: list[Ints] = []
+        self._by_entry = by_entry
         self.validation: list[Term] = []
+        self._given: list[Term] = []  # what training sees of the validation rankings
         self.seen: Any = False
         self.n, self.weight, entries, chance = 0, 0.0, 0.0, 0.0
         for term in self._terms:
             part: Steppable = term.part
-            held = hold_out(part.arrays, share, labels, rng)
-            self._held.append(held)
+            if by_entry:
+                entries_held = hold_out_entries(part.arrays, share, rng)
+                self._held.append(np.flatnonzero(entries_held))
+                held = np.flatnonzero(part.arrays.reduce(np.add, entries_held * 1))
+                rest = _without_entries(term, self._held[-1])
+                if len(held):
+                    self._given.append(_only(rest, held))
+            else:
+                held = hold_out(part.arrays, share, labels, rng)
+                self._held.append(held)
+                rest = _without(term, held)
             if len(held):
-                self.validation.append(replace(term, part=part.with_arrays(part.arrays.take(held))))
-            arrays = _without(term, held).part.arrays
+                self.validation.append(_only(term, held))
+            arrays = rest.part.arrays
             informative, weight = np.flatnonzero(arrays.weights), float(arrays.weights.sum())
             self.n, self.weight = self.n + len(informative), self.weight + weight
             self.seen = self.seen | (item_weights(arrays) > 0)
@@ -103,15 +130,33 @@ class TrainingSet:
 
     def __getitem__(self, number: int) -> Term:
         term, held = self._terms[number], self._held[number]
-        return _without(term, held) if len(held) else term
+        if not len(held):
+            return term
+        return _without_entries(term, held) if self._by_entry else _without(term, held)
 
     def validation_loss(self, w: Floats) -> float:
-        """Return the NLL of an average held-out ranking."""
-        nll = 0.0
-        for term in self.validation:
-            utilities = term.utility.forward(term.part, w)
-            nll += term.likelihood.loss(term.part.arrays, utilities, term.utility.n_threads)[0]
+        """Return the NLL of an average held-out ranking, given what training saw of it."""
+        nll = _nll(self.validation, w) - _nll(self._given, w)
         return nll / sum(float(term.weights.sum()) for term in self.validation)
+
+
+def _nll(terms: list[Term], w: Floats) -> float:
+    nll = 0.0
+    for term in terms:
+        utilities = term.utility.forward(term.part, w)
+        nll += term.likelihood.loss(term.part.arrays, utilities, term.utility.n_threads)[0]
+    return nll
+
+
+def _only(term: Term, rankings: Ints) -> Term:
+    return replace(term, part=term.part.with_arrays(term.part.arrays.take(rankings)))
+
+
+def _without_entries(term: Term, entries: Ints) -> Term:
+    kept: Flags = np.ones(len(term.part.arrays.items), bool)
+    kept[entries] = False
+    arrays = replace(thinned(term.part.arrays, kept), weights=term.weights)
+    return replace(term, part=term.part.with_arrays(arrays))
 
 
 def _without(term: Term, rankings: Ints) -> Term:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dyad._utils.typing import Floats, Ints
-from dyad.rankings.algebra import effective_weights, item_weights
+from dyad._utils.typing import Flags, Floats, Ints
+from dyad.rankings.algebra import effective_weights, item_weights, keep_entries
 from dyad.solvers.objective import Term
 from dyadcore.arrays import RankingArrays
 
@@ -50,6 +50,22 @@ def hold_out(arrays: RankingArrays, share: float, labels: bool, rng: np.random.R
     untrained = item_weights(replace(arrays, weights=weights)) == 0
     drawn = arrays.take(held)
     return held[~drawn.reduce(np.logical_or, untrained[drawn.items])]
+
+
+def hold_out_entries(arrays: RankingArrays, share: float, rng: np.random.RandomState) -> Flags:
+    """Draw validation entries, but leave each ranking a preference and each item some training."""
+    weights = effective_weights(arrays)
+    held = (rng.random_sample(len(arrays.items)) < share) & arrays.spread(weights > 0)
+    held &= arrays.spread(effective_weights(thinned(arrays, ~held)) > 0)
+    trained = np.bincount(arrays.items, arrays.spread(weights) * ~held, arrays.n_items) > 0
+    held &= trained[arrays.items]
+    return held & (np.count_nonzero(held) >= _FEWEST_TO_VALIDATE)
+
+
+def thinned(arrays: RankingArrays, kept: Flags) -> RankingArrays:
+    """Return rankings with some of their stored entries; the others join an open tail."""
+    closed = keep_entries(replace(arrays, open_tail=False), kept)
+    return replace(closed, open_tail=arrays.open_tail)
 
 
 def has_blown_up(nll: float, nll_of_chance: float, n_rankings: int) -> bool:

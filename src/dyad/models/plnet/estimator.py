@@ -3,6 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
+from operator import concat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,16 +28,25 @@ from dyad.likelihood import TIES
 from dyad.models.parametric import ParametricPL, Training
 from dyad.models.plnet.utility import NetworkUtility
 from dyad.rankings.batch import Batch
-from dyad.rankings.moments import FeatureMoments, carry_over
+from dyad.rankings.moments import FeatureMoments, Moments, carry_over
+from dyad.rankings.outliers import (
+    find_swamped,
+    indicators,
+    warn_about_tiny_weights,
+    warn_swamped,
+    with_plain_indicators,
+)
 from dyad.rankings.schema import Schema
 from dyad.solvers import epochs, lbfgs
 from dyad.solvers.checkpoint import Checkpoint
 from dyad.solvers.objective import Objective, Point
 from dyad.solvers.penalty import Penalty
 from dyad.solvers.preconditioner import IdentityPreconditioner
+from dyad.solvers.stats import DataStats
 from dyadcore.network import ACTIVATIONS, Network
 
 _MOST_HELD_OUT = 100_000  # of data in several parts, since these rankings stay in memory
+_WEIGHT_PER_ALPHA = 5000.0  # with less, the penalty shapes the fit
 
 
 class PLNet(ParametricPL, wire_name="PLNet"):
@@ -64,6 +74,7 @@ class PLNet(ParametricPL, wire_name="PLNet"):
     early_stopping : bool
         Whether to hold out rankings, watch their loss rather than the training loss, and restore
         the weights that were best for them. With fewer than ten rankings, none is held out.
+        Where the contexts are ids with about one ranking each, entries are held out instead.
     validation_fraction : float
     n_iter_no_change : int
         The epochs without progress that make a plateau; more on fewer than 2,000 rankings.
@@ -144,7 +155,9 @@ class PLNet(ParametricPL, wire_name="PLNet"):
     def _train(self, training: Training) -> None:
         stats, checkpoint = training.stats, training.checkpoint
         rng = checkpoint.first_rng(check_random_state(self.random_state))
-        network = self._shape(training.schema, stats.moments)
+        self._warn_about_data(training)
+        has_ids = _has_private_ids(stats)
+        network = self._shape(training.schema, stats.moments, plain_indicators=True)
         utility = NetworkUtility(network, stats.dtype, training.n_threads)
         state, objective = _first_state(utility, rng), training.objective(utility)
         unit = "iterations" if self.solver == "lbfgs" else "epochs"
@@ -156,7 +169,7 @@ class PLNet(ParametricPL, wire_name="PLNet"):
                 share = self.validation_fraction if self.early_stopping else 0
                 if len(training.local_parts) > 1:
                     share = min(share, _MOST_HELD_OUT / stats.n_informative)
-                data = epochs.TrainingSet(objective, share, network.labels, rng)
+                data = epochs.TrainingSet(objective, share, network.labels, rng, by_entry=has_ids)
                 state, best, ended = epochs.train(
                     data,
                     state,
@@ -175,6 +188,14 @@ class PLNet(ParametricPL, wire_name="PLNet"):
                 ConvergenceWarning,
             )
         self._finish(network, state, stats.moments, stats.weight, seen, best)
+
+    def _warn_about_data(self, training: Training) -> None:
+        stats, schema = training.stats, training.schema
+        warn_swamped(
+            training.parts.total(find_swamped, stats.moments, True, combine=concat), schema
+        )
+        needed = _WEIGHT_PER_ALPHA * self.alpha
+        warn_about_tiny_weights(schema.model, stats.weight, stats.n_informative, needed)
 
     def _minimise(
         self, objective: Objective, state: epochs.State, progress: Progress, checkpoint: Checkpoint
@@ -204,9 +225,14 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         rng, stats = check_random_state(self.random_state), training.stats
         moments, weight, seen = stats.moments, stats.weight, stats.label_weights > 0
         fitted = self.__sklearn_is_fitted__()
+        plain = True
         if fitted:
             moments, weight = self._moments + moments, self._weight + weight
-        network = self._shape(training.schema, moments)
+            # A network that has standardised its indicators goes on doing so.
+            plain = not np.allclose(self._network.gain, _gain(self._moments, False), atol=0)
+        else:
+            self._warn_about_data(training)
+        network = self._shape(training.schema, moments, plain_indicators=plain)
         state = _first_state(NetworkUtility(network, stats.dtype), rng)
         if fitted:
             before = self._network
@@ -230,14 +256,13 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         epochs.epoch(data, state, self._steps(data, network, weight), rng)
         self._finish(network, state, moments, weight, seen, len(state.losses))
 
-    def _shape(self, schema: Schema, moments: FeatureMoments) -> Network:
+    def _shape(self, schema: Schema, moments: FeatureMoments, *, plain_indicators: bool) -> Network:
         widths = tuple(np.ravel(self.hidden_layer_sizes).tolist())
         if not widths or not all(isinstance(width, int) and width > 0 for width in widths):
             raise ValueError(
                 f"hidden_layer_sizes must be one or more positive whole numbers, not "
                 f"{self.hidden_layer_sizes!r}; for a model without hidden layers use BilinPL"
             )
-        sides = [side for side in (moments.contexts, moments.dyads, moments.items) if side]
         network = Network(
             widths,
             ACTIVATIONS.index(self.activation),
@@ -245,8 +270,8 @@ class PLNet(ParametricPL, wire_name="PLNet"):
             schema.n_dyad_features,
             schema.widths[1],
             schema.uses_labels,
-            np.concatenate([side.mean for side in sides]),
-            np.concatenate([side.gain(centred=True) for side in sides]),
+            np.concatenate([side.mean for side in _sides(moments)]),
+            _gain(moments, plain_indicators),
         )
         require_memory(64.0 * network.size, f"fitting {network.size:,} weights", "use fewer units")
         return network
@@ -332,6 +357,25 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         network, w = self._for_items(batch.items)
         utility = NetworkUtility(network, w.dtype, self._n_threads)
         return utility.forward(utility.prepare(batch, self._likelihood), w)
+
+
+def _sides(moments: FeatureMoments) -> list[Moments]:
+    return [side for side in (moments.contexts, moments.dyads, moments.items) if side]
+
+
+def _gain(moments: FeatureMoments, plain_indicators: bool) -> Floats:
+    sides = [with_plain_indicators(s) if plain_indicators else s for s in _sides(moments)]
+    return np.concatenate([side.gain(centred=True) for side in sides])
+
+
+def _has_private_ids(stats: DataStats) -> bool:
+    """Return whether most contexts have one indicator that few other rankings share.
+
+    Nothing that is learnt about such contexts can help a ranking that is held out whole.
+    """
+    contexts, n = stats.moments.contexts, stats.n_informative
+    shares = contexts.mean[indicators(contexts) & (contexts.mean < min(0.1, 5 / n))]
+    return not stats.varying and len(shares) > 0.6 * n and 0.8 < shares.sum() < 1.2
 
 
 def _first_state(utility: NetworkUtility, rng: np.random.RandomState) -> epochs.State:

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_random_state
 
 from dyad._utils.extras import import_extra
@@ -16,9 +17,17 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, check_labels
+from dyad.models.neighbours import keep_if_any
 from dyad.models.trees.forest import has_plain_labels
-from dyad.rankings.algebra import mean_positions, total_weight
+from dyad.rankings.algebra import (
+    effective_weights,
+    item_weights,
+    mean_positions,
+    mid_ranks,
+    total_weight,
+)
 from dyad.rankings.batch import Batch
+from dyad.rankings.moments import Moments
 from dyad.rankings.schema import Schema, by_label
 from dyad.solvers.stochastic import diverged, has_blown_up, hold_out
 from dyadcore.arrays import RankingArrays
@@ -27,6 +36,9 @@ from dyadcore.trees import Trees
 
 _MOST_OUTPUTS = 32  # up to this many labels, each gets trees of its own
 _MOST_IDLE = 50  # rounds in a row without a split
+_SPARSE, _FEW_SIGHTINGS = 4, 100  # labels for each one in a ranking, and rankings for each label
+_FOLDS = 10
+_PRIOR_SIGHTINGS = 5.0
 _CELLS = 1 << 22
 _SHARE = Interval(Real, 0, 1, closed="right")
 
@@ -45,8 +57,9 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
 
     The trees see context, dyad and item features, so the model ranks new items. Up to 32 plain
     labels get trees of their own; beyond that, or beside dyad features, a label is described by
-    its mean position and its index. Only the ratios of the rankings' weights count. Fitting needs
-    the extra ``[boost]``; predicting does not.
+    its mean position and its index or, if labels are seldom seen, by that position and its linear
+    trend in the context. Only the ratios of the rankings' weights count. Fitting needs the extra
+    ``[boost]``; predicting does not.
 
     Parameters
     ----------
@@ -93,6 +106,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         "ties": TIES,
         **COMMON,
     }
+    _trends: Floats | None = None
 
     def __init__(
         self,
@@ -133,7 +147,6 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         if arrays.weights is not None:  # LightGBM's limits and its float32 suit weights near 1
             arrays = replace(arrays, weights=arrays.weights / arrays.weights.mean())
             batch = replace(batch, arrays=arrays)
-        codes: Floats = np.empty(0)
         n_outputs = 1
         if has_plain_labels(arrays, schema) and schema.n_items <= _MOST_OUTPUTS:
             n_outputs = schema.n_items
@@ -143,13 +156,23 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
                 f"a row for each of {arrays.n_entries:,} dyads",
                 "fit on a sample, or use PLNet",
             )
-            if schema.uses_labels:
-                codes = 0.5 - mean_positions(arrays)
+        coded = schema.uses_labels and n_outputs == 1
+        seldom = coded and _is_sparse(arrays)
 
-        def sample(part: Batch) -> _Sample:
+        def describe(part: Batch) -> tuple[Floats, Floats | None]:
+            if seldom:
+                return _trends_of(part)
+            return 0.5 - mean_positions(part.arrays) if coded else np.empty(0), None
+
+        def sample(part: Batch, source: Batch | None = None) -> _Sample:
+            """Return rankings to train on or, with the labels as `source` shows them, to test."""
             chunk = part.arrays.chunk()
             if n_outputs == 1:
-                return _Sample(chunk, _rows(part, codes), np.arange(chunk.n_entries))
+                if seldom and source is None:
+                    table = _rows_out_of_fold(part, _width(schema))
+                else:
+                    table = _rows(part, *describe(part if source is None else source))
+                return _Sample(chunk, table, np.arange(chunk.n_entries))
             rows, labels = chunk.cells()
             return _Sample(chunk, part.context_rows(schema.model), rows * n_outputs + labels)
 
@@ -159,7 +182,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         rounds, held_losses = self.max_iter, []
         if len(held):
             train, test = batch.take(np.setdiff1d(np.arange(len(arrays)), held)), batch.take(held)
-            for _, loss in self._boost(sample(train), sample(test), n_outputs, seed, rounds):
+            for _, loss in self._boost(sample(train), sample(test, train), n_outputs, seed, rounds):
                 held_losses.append(loss)
                 if len(held_losses) - np.argmin(held_losses) > self.n_iter_no_change:
                     break
@@ -174,7 +197,8 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
                 IdentifiabilityWarning,
             )
         self._trees, self._values = trees, values
-        self._codes, self._n_outputs = codes, n_outputs
+        (self._codes, trends), self._n_outputs = describe(batch), n_outputs
+        keep_if_any(self, "_trends", trends)
         self.n_iter_ = len(self._trees.roots) // n_outputs
         self.loss_curve_, self.validation_loss_curve_ = list(losses), held_losses
 
@@ -250,7 +274,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         if self._n_outputs > 1:
             return super()._entries(batch)
         spans = batch.arrays.spans(1 + _CELLS // _width(self._schema))
-        tables = (_rows(batch.between(*span), self._codes) for span in spans)
+        tables = (_rows(batch.between(*span), self._codes, self._trends) for span in spans)
         return np.concatenate([self._sums(table)[:, 0] for table in tables])
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
@@ -266,6 +290,10 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
             super()._is_sound()
             and self._trees.is_sound(width)
             and self._values.shape == (self._trees.n_leaves,)
+            and (
+                self._trends is None
+                or self._trends.shape == (schema.n_contexts + 1, schema.n_items)
+            )
         )
 
 
@@ -277,8 +305,53 @@ def _width(schema: Schema) -> int:
     return width + 2 if schema.uses_labels else width
 
 
-def _rows(batch: Batch, codes: Floats) -> Floats:
-    """Return [x, z, y] for each entry; if labels have codes, y is the code and the label."""
+def _is_sparse(arrays: RankingArrays) -> bool:
+    """Return whether rankings hold few of the labels, and a typical label is seldom seen."""
+    sightings = item_weights(arrays)
+    is_short = _SPARSE * arrays.n_entries < len(arrays) * arrays.n_items
+    return is_short and bool(np.median(sightings[sightings > 0]) < _FEW_SIGHTINGS)
+
+
+def _trends_of(batch: Batch) -> tuple[Floats, Floats]:
+    """Return each label's mean lead on the middle position, and its (r + 1, K) linear trend.
+
+    Both shrink towards 0 for a label that is seldom seen. The trends' last row is the constant.
+    """
+    chunk = batch.arrays.chunk()
+    weights, rows = chunk.spread(effective_weights(chunk)), chunk.entry_contexts()
+    leads = 0.5 - mid_ranks(chunk) / chunk.spread(chunk.lengths + 1)
+    shares = weights / (item_weights(chunk) + _PRIOR_SIGHTINGS)[chunk.items]
+    codes = np.bincount(chunk.items, shares * leads, chunk.n_items)
+    used, rows = np.unique(rows, return_inverse=True)
+    contexts = batch.contexts[used]
+    moments = Moments.of(contexts, np.bincount(rows, weights), 1)
+    residuals = sparse.csr_array(
+        (shares * (leads - codes[chunk.items]), (chunk.items, rows)), (chunk.n_items, len(used))
+    )
+    slopes = residuals @ moments.standardise(contexts) * moments.gain(centred=True)
+    return codes, np.vstack([slopes.T, codes - slopes @ moments.mean])
+
+
+def _rows_out_of_fold(batch: Batch, width: int) -> Floats:
+    """Return `_rows` in which other rankings describe each label, so none gives itself away."""
+    arrays = batch.arrays
+    # Rankings that share a context stay in one fold, unless there are too few contexts.
+    groups = np.arange(len(arrays))
+    if arrays.context is not None and not arrays.varying:
+        owners = np.unique(arrays.context, return_inverse=True)[1]
+        groups = owners if owners.max() >= _FOLDS else groups
+    fold, table = groups % _FOLDS, np.empty((arrays.n_entries, width))
+    for number in np.unique(fold):
+        inside = fold == number
+        others = batch if inside.all() else batch.take(np.flatnonzero(~inside))
+        table[arrays.spread(inside)] = _rows(
+            batch.take(np.flatnonzero(inside)), *_trends_of(others)
+        )
+    return table
+
+
+def _rows(batch: Batch, codes: Floats, trends: Floats | None) -> Floats:
+    """Return [x, z, y] for each entry; a label's y is its code, and its trend or else its index."""
     chunk = batch.arrays.chunk()
     parts = [batch.contexts[chunk.entry_contexts()]]
     if chunk.features is not None:
@@ -287,7 +360,11 @@ def _rows(batch: Batch, codes: Floats) -> Floats:
         parts.append(batch.table[chunk.items])
     elif len(codes):
         labels = batch.items[chunk.items].astype(int)
-        parts += [by_label(codes[None], labels).T, labels[:, None]]
+        second = labels
+        if trends is not None:
+            lines = by_label(trends, labels)
+            second = np.einsum("er,re->e", parts[0], lines[:-1]) + lines[-1]
+        parts += [by_label(codes[None], labels).T, second[:, None]]
     return np.hstack(parts, dtype=np.float64)
 
 

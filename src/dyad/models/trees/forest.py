@@ -22,9 +22,11 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, check_labels
+from dyad.models.neighbours import keep_if_any
 from dyad.rankings.algebra import effective_weights, mean_positions, mid_ranks
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import Moments
+from dyad.rankings.outliers import fits_columns, normal_scores, quantiles_of_swollen
 from dyad.rankings.pairs import as_pairs
 from dyad.rankings.schema import Schema, by_label
 from dyadcore.arrays import Ragged, RankingArrays, offsets_from
@@ -43,7 +45,7 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
 
     Trees are grown to predict the labels' positions. In each tree, the training rankings in a
     context's leaf share one vote. Items are plain labels. The rankings may be incomplete, top-k
-    or tied.
+    or tied. A feature with outliers or a heavy tail is split by its quantiles.
 
     Parameters
     ----------
@@ -77,6 +79,7 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
 
     _uses = frozenset({"contexts", "labels"})
     _wire_attributes: ClassVar[dict[str, str]] = {"_lists": "_rankings"}
+    _quantiles: Floats | None = None
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_estimators": [COUNT],
         "splitter": [StrOptions({"random", "best"})],
@@ -126,6 +129,10 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
         check_labels(arrays, schema)
         weights = effective_weights(arrays) / effective_weights(arrays).mean()
         moments = Moments.of(contexts, weights, self._n_threads)
+        quantiles = quantiles_of_swollen(contexts, moments)
+        if quantiles is not None:
+            contexts = normal_scores(contexts, quantiles)
+            moments = Moments.of(contexts, weights, self._n_threads)
         points, targets = _rounded(moments, contexts), _positions(arrays)
         size = self.min_samples_leaf
         if isinstance(size, str):
@@ -150,6 +157,7 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
         self._starts = offsets_from(np.bincount(leaves, minlength=trees.n_leaves))
         self._trees = trees
         self._moments = moments
+        keep_if_any(self, "_quantiles", quantiles)
         self._rankings = replace(arrays, weights=weights)
         self.min_samples_leaf_ = size
         self.feature_importances_ = gains / (gains.sum() or 1)
@@ -198,7 +206,8 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
 
     def _neighbourhoods(self, contexts: Floats) -> sparse.csr_array:
         """Return each context's weights on the training rankings; they sum to 1."""
-        leaves = self._trees.leaves(_rounded(self._moments, contexts), self._n_threads)
+        points = _rounded(self._moments, normal_scores(contexts, self._quantiles))
+        leaves = self._trees.leaves(points, self._n_threads)
         found = Ragged(self._starts, self._members).take(leaves.ravel())
         weights = effective_weights(self._rankings)[found.items]
         weights /= found.spread(found.reduce(np.add, weights)) * leaves.shape[1]
@@ -214,6 +223,7 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
             super()._is_sound()
             and self._rankings.is_chunk_of(self._schema.n_items)
             and self._moments.mean.shape == (self._schema.n_contexts,)
+            and fits_columns(self._quantiles, self._schema.n_contexts)
             and self._trees.is_sound(self._schema.n_contexts)
             and len(self._starts) == self._trees.n_leaves + 1
             and Ragged(self._starts, self._members).is_well_formed(len(self._rankings))

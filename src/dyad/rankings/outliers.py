@@ -1,0 +1,206 @@
+"""Columns and weights that defeat standardising: how to notice them, and how to tame them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.special import ndtr
+
+from dyad._utils.messages import label, warn
+from dyad._utils.typing import Flags, Floats
+from dyad.rankings.algebra import effective_weights, item_weights
+from dyad.rankings.batch import Batch
+from dyad.rankings.moments import FeatureMoments, Moments
+from dyad.rankings.schema import Schema
+from dyadcore.arrays import RankingArrays
+
+# A column's swell is its standard deviation over its typical gap from the median: 1.5 if normal.
+_SWOLLEN, _SWAMPED = 5.0, 15.0
+_LEAP = 30.0  # how many times further out stray values lie than any ordinary one
+_STRAY_SHARE = 0.01
+_FEWEST_VALUES, _FEWEST_DISTINCT = 20, 5
+_SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 1 << 21
+_MOST_SUSPECTS = 16
+_RARE = 0.05  # of the rows
+_TINY_WEIGHT = 0.1
+_SCORES = np.linspace(-3, 3, 49)
+
+
+@dataclass(frozen=True)
+class Swamped:
+    """A column whose spread comes from its extremes, with the farthest of them."""
+
+    side: str
+    column: int
+    row: int
+    value: float
+    median: float
+    gap: float  # of a typical value from the median
+    is_stray: bool  # a few values stand apart, rather than ending a smooth tail
+
+
+def warn_about_outliers(
+    batch: Batch, schema: Schema, moments: FeatureMoments | None = None, *, tails: bool = False
+) -> None:
+    """Warn once if stray values swamp a column or, with `tails`, if a heavy tail does."""
+    warn_swamped(find_swamped(batch, moments, tails), schema)
+
+
+def find_swamped(
+    batch: Batch, moments: FeatureMoments | None = None, tails: bool = False
+) -> list[Swamped]:
+    """Return a batch's swamped columns. The lists of several parts add up.
+
+    With `moments`, which may be those of all parts, only suspect columns are read in full.
+    """
+    if moments is None:
+        weights = effective_weights(batch.arrays)
+        by_item = np.empty(0) if batch.table is None else item_weights(batch.arrays)
+        moments = FeatureMoments.of(batch, weights, by_item, 1)
+    sides = [
+        ("contexts", batch.contexts, moments.contexts),
+        ("items", batch.table, moments.items),
+        ("dyads", batch.arrays.features, moments.dyads),
+    ]
+    found = []
+    for side, table, measured in sides:
+        if table is None or measured is None or not table.size:
+            continue
+        median, gap = _ordinary(table)
+        swell = np.sqrt(measured.variance) / gap
+        for j in np.argsort(-swell)[: min(_MOST_SUSPECTS, np.count_nonzero(swell > _SWAMPED))]:
+            values = table[:, [j]].toarray()[:, 0] if issparse(table) else table[:, j]
+            gaps = np.abs(values - median[j])
+            row = int(np.argmax(gaps))
+            is_stray = _stand_apart(gaps, gap[j])
+            if is_stray or (tails and gaps[row] > _SWAMPED * gap[j]):
+                found.append(Swamped(side, j, row, values[row], median[j], gap[j], is_stray))
+    return found
+
+
+def warn_swamped(found: list[Swamped], schema: Schema) -> None:
+    """Warn about the worst of some swamped columns, and count the others."""
+    if not found:
+        return
+    worst = max(found, key=lambda one: (one.is_stray, abs(one.value - one.median) / one.gap))
+    table = "dyad_features" if worst.side == "dyads" else worst.side
+    row = label(schema.item_names if worst.side == "items" else None, worst.row)
+    problem, remedy = "a heavy tail", "take its logarithm or its quantiles"
+    if worst.is_stray:
+        problem, remedy = "stray values", "correct or clip them"
+    others = len({(one.side, one.column) for one in found}) - 1
+    warn(
+        f"{table}: column {label(schema.columns[worst.side], worst.column)} has {problem}: row "
+        f"{row} holds {worst.value:.7g}, where half of the values are within {worst.gap:.3g} of "
+        f"{worst.median:.3g}. Standardising leaves {schema.model} little of the column's ordinary "
+        f"variation, so {remedy}" + (f" (other swamped columns: {others})" if others else ""),
+        UserWarning,
+    )
+
+
+def _ordinary(table: Any) -> tuple[Floats, Floats]:
+    """Return each column's median, and the median of the gaps from it that are not 0.
+
+    The gap is infinite for a column with too few values to tell, such as an indicator.
+    """
+    n, width = table.shape
+    median, gap = np.zeros(width), np.full(width, np.inf)
+    size = _SAMPLE_ROWS if issparse(table) else np.clip(_SAMPLE_CELLS // width, 100, _SAMPLE_ROWS)
+    # Evenly spaced rows could fall in step with the items of a dyad table.
+    rows = np.arange(n) if n <= size else np.unique(np.random.default_rng(0).integers(n, size=size))
+    sample, columns = table[rows], np.arange(width)
+    if issparse(sample):
+        counts = np.bincount(sample.indices, minlength=width)
+        columns = np.argsort(-counts, kind="stable")[: _SAMPLE_CELLS // len(rows)]
+        columns = columns[counts[columns] >= _FEWEST_VALUES]
+        sample = sample[:, columns].toarray()
+    sample = np.sort(sample.T.astype(np.float64), axis=1)
+    median[columns] = sample[:, len(rows) // 2]
+    gaps = np.sort(np.abs(sample - median[columns, None]), axis=1)
+    counts = np.count_nonzero(gaps, axis=1)
+    distinct = 1 + np.count_nonzero(np.diff(sample, axis=1), axis=1)
+    known = np.flatnonzero((counts >= _FEWEST_VALUES) & (distinct >= _FEWEST_DISTINCT))
+    gap[columns[known]] = gaps[known, len(rows) - 1 - counts[known] // 2]
+    return median, gap
+
+
+def _stand_apart(gaps: Floats, typical: float) -> bool:
+    """Return whether a few gaps lie far beyond all others, which have no heavy tail themselves."""
+    few = max(1, int(_STRAY_SHARE * np.count_nonzero(gaps)))
+    far = gaps > 3 * _SWAMPED * typical
+    if not 0 < np.count_nonzero(far) <= few:
+        return False
+    return bool(gaps.max() > _LEAP * gaps.max(initial=typical, where=~far))
+
+
+def quantiles_of_swollen(table: Floats, moments: Moments) -> Floats | None:
+    """Return a row of quantiles for each column that its extremes dominate, and zeros for others.
+
+    It is None if there is no such column.
+    """
+    swollen = np.flatnonzero(np.sqrt(moments.variance) > _SWOLLEN * _ordinary(table)[1])
+    if not len(swollen):
+        return None
+    quantiles = np.zeros((table.shape[1], len(_SCORES)))
+    for j in swollen:
+        quantiles[j] = np.quantile(table[:, j], ndtr(_SCORES), method="nearest")
+    return quantiles
+
+
+def fits_columns(quantiles: Floats | None, width: int) -> bool:
+    """Return whether quantiles from a file, if any, are those of so many columns."""
+    return quantiles is None or quantiles.shape == (width, len(_SCORES))
+
+
+def normal_scores(table: Floats, quantiles: Floats | None) -> Floats:
+    """Return a table in which each column that has quantiles is about standard normal."""
+    if quantiles is None:
+        return table
+    table = table.astype(np.float64)
+    for j in np.flatnonzero(np.ptp(quantiles, axis=1)):
+        knots, owners = np.unique(quantiles[j], return_inverse=True)
+        scores = np.bincount(owners, _SCORES) / np.bincount(owners)
+        table[:, j] = np.interp(table[:, j], knots, scores)
+    return table
+
+
+def indicators(moments: Moments) -> Flags:
+    """Return the columns whose variance shows that they hold zeros and ones."""
+    bernoulli = moments.mean * (1 - moments.mean)
+    return (moments.variance > 0) & (np.abs(moments.variance - bernoulli) <= 1e-6 * bernoulli)
+
+
+def with_plain_indicators(moments: Moments) -> Moments:
+    """Return moments that leave a table's indicators unscaled, if any of them is rare.
+
+    Standardised, a rare level is huge, and a category counts as many columns rather than as one.
+    """
+    flags = indicators(moments)
+    if not (moments.variance[flags] < _RARE * (1 - _RARE)).any():
+        return moments
+    return replace(moments, variance=np.where(flags, 1.0, moments.variance))
+
+
+def without_tiny_weights(arrays: RankingArrays) -> RankingArrays:
+    """Return informative rankings with a mean weight of 1, if theirs are too small to be counts."""
+    if arrays.weights is None:
+        return arrays
+    mean = arrays.weights.mean()
+    return replace(arrays, weights=arrays.weights / mean) if _is_tiny(mean, len(arrays)) else arrays
+
+
+def warn_about_tiny_weights(model: str, weight: float, n: int, needed: float) -> None:
+    """Warn if n rankings have tiny weights, whose sum falls short of what the penalty needs."""
+    if _is_tiny(weight / n, n) and weight < needed:
+        warn(
+            f"the weights of {n:,} rankings sum to {weight:.3g}, and weights count as repeats, so "
+            f"the penalty of {model} outweighs the data; scale them to a mean of 1, or lower alpha",
+            UserWarning,
+        )
+
+
+def _is_tiny(mean: float, n: int) -> bool:
+    return mean < _TINY_WEIGHT or (n > 1 and mean * n < 1 + 1e-6)
