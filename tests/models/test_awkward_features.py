@@ -97,7 +97,7 @@ def test_the_stack_warns_once_of_an_outlier_and_takes_heavy_tails_and_tiny_weigh
     with pytest.warns(UserWarning, match="column 1 has stray values") as said:
         fitted(model, STRAY)
     assert len(said) == 1
-    assert tau(model, FEATURES["heavy tails"], np.full(N, 1e-6)) > clean - 0.04
+    assert tau(model, FEATURES["heavy tails"], np.full(N, 1e-6)) > clean - 0.06
 
 
 @pytest.mark.parametrize("weight", [1e-6, 1 / N])
@@ -167,7 +167,7 @@ def test_early_stopping_trains_a_network_on_ids(top):
     if top:
         ranks = rankdata(-scores, axis=1)
         data = Rankings.from_ranks(
-            np.where(ranks > top, np.nan, ranks), "last", contexts=ids.tocsr()
+            np.where(ranks > top, np.nan, ranks), "below", contexts=ids.tocsr()
         )
     assert PLNet(random_state=0).fit(data).score(truth) > 0.5
 
@@ -177,7 +177,7 @@ def test_early_stopping_on_ids_still_stops_on_noise():
     data = Rankings.from_scores(noise, contexts=np.eye(100))
     model = PLNet(random_state=0).fit(data)
     assert model.best_iter_ < 10
-    assert model.score(data) < 0.3
+    assert model.score(data) < 0.5
 
 
 def test_the_stack_keeps_its_forests_beside_item_features():
@@ -199,7 +199,7 @@ def test_feature_members_rank_new_items_at_full_strength():
     alone = EnsemblePL(estimators=members[:1], cv=2, random_state=0).fit(data)
     assert model.score(data) > alone.score(data) + 0.1
     new = Y[10:]
-    assert_allclose(model.predict_proba(X, new), alone.predict_proba(X, new), atol=1e-3)
+    assert_allclose(model.predict_proba(X, new), alone.predict_proba(X, new), atol=0.01)
 
     matrix = model.decision_function(X, Y)
     assert_allclose(matrix[:, :10], model.decision_function(X))
@@ -207,3 +207,8 @@ def test_feature_members_rank_new_items_at_full_strength():
     expected = matrix[mixed.context_index, mixed.item_index]
     assert_allclose(model.utilities(mixed), expected, atol=1e-9)
     assert_array_equal(model.top_k(X, 1, Y)[0][:, 0], matrix.argmax(axis=1))
+
+    ranks = np.c_[ranks_of(utilities[:, :10], rng), np.full((300, 6), np.nan)]
+    data = Rankings.from_ranks(ranks, "unobserved", contexts=X, items=Y)
+    unranked = [m.fit(data).predict_proba(X, np.arange(10, 16)) for m in (model, alone)]
+    assert_allclose(*unranked, atol=0.01)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -22,7 +23,7 @@ from dyad.models.neighbours import keep_if_any
 from dyad.models.plnet.estimator import PLNet
 from dyad.models.trees.boosted import BoostedPL
 from dyad.models.trees.forest import ForestPL, has_plain_labels
-from dyad.rankings.algebra import concatenate, total_weight
+from dyad.rankings.algebra import concatenate, item_weights, total_weight
 from dyad.rankings.batch import Batch, LabelledItems, features_of, labels_of
 from dyad.rankings.outliers import warn_about_outliers, without_tiny_weights
 from dyad.rankings.schema import Schema
@@ -79,6 +80,7 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         **COMMON,
     }
     _weights_for_new: Floats | None = None
+    _unseen: Flags | None = None  # items of the training table that no ranking held, which are new
 
     def __init__(
         self,
@@ -138,6 +140,8 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         batch = replace(batch, arrays=arrays)
         members = self._members(batch, schema, rng)
         by_features = np.array(["items" in member._inputs for member in members])
+        by_ids = np.array(["ids" in member._inputs for member in members]) | ~by_features
+        by_ids &= _has_labelled_items(arrays, schema)
         check_labels(arrays, schema)
         # Rankings that share a context stay in one fold, so that memorising it gains nothing.
         groups = np.arange(len(arrays))
@@ -147,7 +151,7 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         sizes = np.bincount(fold) if fold.any() else np.empty(0)
         n_folds = min(len(sizes), 1 + int(np.searchsorted(np.cumsum(sizes), _ENOUGH_HELD_OUT)))
 
-        held, utilities = [], []
+        held, utilities, as_new = [], [], []
         total = (n_folds + 1) * len(members)
         with (
             Progress(schema.model, self.verbose, unit="fits", total=total) as progress,
@@ -171,26 +175,35 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
                         rows = np.sort(rng.choice(rows, _ENOUGH_TO_TRAIN, replace=False))
                     train, test = batch.take(rows), batch.take(np.flatnonzero(fold == number))
                     held.append(replace(test.arrays, features=None, context=None, varying=False))
-                    utilities.append([_entries_of(fitted(m, train), test) for m in members])
+                    trained = [fitted(member, train) for member in members]
+                    utilities.append([_entries_of(member, test) for member in trained])
+                    if by_ids.any():
+                        strangers = LabelledItems(test.table, np.full(schema.n_items, -1))
+                        test = replace(test, items=strangers)
+                        as_new.append(
+                            [_entries_of(m, test) for m in compress(trained, by_features)]
+                        )
                 weights = np.full(len(members), 1 / len(members))
                 for_new = by_features / max(1, by_features.sum())
                 if held:
-                    tested, columns = concatenate(held).chunk(), np.hstack(utilities)
-                    weights = self._stack(tested, columns, weights)
-                # Where label members take over the known items, the others must rank new ones.
-                if not _has_labelled_items(arrays, schema) or not weights[~by_features].any():
+                    tested = concatenate(held).chunk()
+                    weights = self._stack(tested, np.hstack(utilities), weights)
+                # What members know of an item by its id is of no use for a new one.
+                if not weights[by_ids].any():
                     for_new = np.zeros(len(members))
                 elif held and by_features.any():
                     uniform = for_new[by_features]
-                    for_new[by_features] = self._stack(tested, columns[by_features], uniform)
+                    for_new[by_features] = self._stack(tested, np.hstack(as_new), uniform)
             kept: Flags = weights + for_new > 0
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "the(se)? labels", IdentifiabilityWarning)
-                members = [fitted(m, batch) for m, keep in zip(members, kept, strict=True) if keep]
+                members = [fitted(member, batch) for member in compress(members, kept)]
         if not all(isinstance(member, ForestPL | BoostedPL | IBPL) for member in members):
             warn_about_outliers(given, schema)
         self.estimators_, self.weights_ = members, weights[kept]
         keep_if_any(self, "_weights_for_new", for_new[kept] if for_new.any() else None)
+        unseen = item_weights(arrays) == 0
+        keep_if_any(self, "_unseen", unseen if for_new.any() and unseen.any() else None)
 
     def _stack(self, arrays: RankingArrays, utilities: Floats, uniform: Floats) -> Any:
         """Return the weights of the rows of `utilities`; one that hardly matters is 0."""
@@ -242,7 +255,8 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         """Return the items that the second set of weights is for."""
         if self._weights_for_new is None:
             return np.zeros(items.shape[0], bool)
-        return labels_of(items) < 0
+        labels = labels_of(items)
+        return labels < 0 if self._unseen is None else (labels < 0) | self._unseen[labels]
 
     def _corrections(self, contexts: Floats, items: LabelledItems) -> Any:
         """Return what the second set of weights adds to new items' utilities.
@@ -250,9 +264,9 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         A member's level in a context is arbitrary, so only gaps from known items are reweighted.
         """
         assert self._weights_for_new is not None
-        n_items = self._schema.n_items
-        rows = np.linspace(0, n_items - 1, min(n_items, _REFERENCES)).astype(np.int64)
-        known, total = self._schema.candidates(None)[rows], 0.0
+        table = self._schema.candidates(None)
+        seen = np.flatnonzero(~self._new(table))
+        known, total = table[seen[:: 1 + (len(seen) - 1) // _REFERENCES]], 0.0
         for w, member in zip(self._weights_for_new - self.weights_, self.estimators_, strict=True):
             if member._schema.items is not None:
                 level = _matrix_of(member, contexts, known).mean(axis=1, keepdims=True)
@@ -263,6 +277,7 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         return (
             super()._is_sound()
             and any(w for w, _ in self._weighted())
+            and (self._unseen is None or self._unseen.shape == (self._schema.n_items,))
             and (
                 self._weights_for_new is None
                 or (self._schema.uses_ids and self._weights_for_new.shape == self.weights_.shape)

@@ -143,7 +143,7 @@ class NeighbourRanker(Ranker):
 
 def keep_if_any(model: Ranker, name: str, value: Any) -> None:
     """Set an attribute that the class defines as None, or drop an earlier fit's if it is None."""
-    vars(model).pop(name, None)
+    model.__dict__.pop(name, None)
     if value is not None:
         setattr(model, name, value)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from dyad.rankings.schema import Schema
 from dyadcore.arrays import RankingArrays
 
 # A column's swell is its standard deviation over its typical gap from the median: 1.5 if normal.
-_SWOLLEN, _SWAMPED = 5.0, 15.0
+_SWOLLEN, _SWAMPED, _DROWNED = 5.0, 15.0, 100.0
 _LEAP = 30.0  # how many times further out stray values lie than any ordinary one
 _STRAY_SHARE = 0.01
 _FEWEST_VALUES, _FEWEST_DISTINCT = 20, 5
@@ -65,20 +66,28 @@ def find_swamped(
         ("items", batch.table, moments.items),
         ("dyads", batch.arrays.features, moments.dyads),
     ]
-    found = []
-    for side, table, measured in sides:
-        if table is None or measured is None or not table.size:
-            continue
-        median, gap = _ordinary(table)
-        swell = np.sqrt(measured.variance) / gap
-        for j in np.argsort(-swell)[: min(_MOST_SUSPECTS, np.count_nonzero(swell > _SWAMPED))]:
-            values = table[:, [j]].toarray()[:, 0] if issparse(table) else table[:, j]
-            gaps = np.abs(values - median[j])
-            row = int(np.argmax(gaps))
-            is_stray = _stand_apart(gaps, gap[j])
-            if is_stray or (tails and gaps[row] > _SWAMPED * gap[j]):
-                found.append(Swamped(side, j, row, values[row], median[j], gap[j], is_stray))
-    return found
+    return [
+        one
+        for side, table, measured in sides
+        if table is not None and measured is not None and table.size
+        for one in _swamped_columns(side, table, measured)
+        if tails or one.is_stray
+    ]
+
+
+def _swamped_columns(side: str, table: Any, moments: Moments) -> Iterator[Swamped]:
+    median, gap = _ordinary(table)
+    swell = np.sqrt(moments.variance) / gap
+    # Real tables often have a heavy tail or two, which the other columns make up for.
+    is_widespread = 2 * np.count_nonzero(swell > _SWAMPED) >= np.count_nonzero(np.isfinite(gap))
+    limit = _SWAMPED if is_widespread else _DROWNED
+    for j in np.argsort(-swell)[: min(_MOST_SUSPECTS, np.count_nonzero(swell > _SWOLLEN))]:
+        values = table[:, [j]].toarray()[:, 0] if issparse(table) else table[:, j]
+        gaps = np.abs(values - median[j])
+        row, is_stray = int(np.argmax(gaps)), _stand_apart(gaps, gap[j])
+        # The moments may be swollen by another part than this one.
+        if is_stray or min(swell[j], gaps[row] / gap[j]) > limit:
+            yield Swamped(side, j, row, values[row], median[j], gap[j], is_stray)
 
 
 def warn_swamped(found: list[Swamped], schema: Schema) -> None:
@@ -139,11 +148,11 @@ def _stand_apart(gaps: Floats, typical: float) -> bool:
 def quantiles_of_swollen(table: Floats, moments: Moments) -> Floats | None:
     """Return a row of quantiles for each column that its extremes dominate, and zeros for others.
 
-    It is None if there is no such column.
+    It is None unless some column is swamped, so that an ordinary table stays as it is.
     """
-    swollen = np.flatnonzero(np.sqrt(moments.variance) > _SWOLLEN * _ordinary(table)[1])
-    if not len(swollen):
+    if not any(_swamped_columns("contexts", table, moments)):
         return None
+    swollen = np.flatnonzero(np.sqrt(moments.variance) > _SWOLLEN * _ordinary(table)[1])
     quantiles = np.zeros((table.shape[1], len(_SCORES)))
     for j in swollen:
         quantiles[j] = np.quantile(table[:, j], ndtr(_SCORES), method="nearest")

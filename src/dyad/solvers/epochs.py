@@ -103,7 +103,7 @@ class TrainingSet:
             if by_entry:
                 entries_held = hold_out_entries(part.arrays, share, rng)
                 self._held.append(np.flatnonzero(entries_held))
-                held = np.flatnonzero(part.arrays.reduce(np.add, entries_held * 1))
+                held: Ints = np.flatnonzero(part.arrays.reduce(np.add, entries_held * 1))
                 rest = _without_entries(term, self._held[-1])
                 if len(held):
                     self._given.append(_only(rest, held))

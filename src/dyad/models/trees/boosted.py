@@ -321,10 +321,10 @@ def _trends_of(batch: Batch) -> tuple[Floats, Floats]:
     weights, rows = chunk.spread(effective_weights(chunk)), chunk.entry_contexts()
     leads = 0.5 - mid_ranks(chunk) / chunk.spread(chunk.lengths + 1)
     shares = weights / (item_weights(chunk) + _PRIOR_SIGHTINGS)[chunk.items]
-    codes = np.bincount(chunk.items, shares * leads, chunk.n_items)
+    codes = np.bincount(chunk.items, shares * leads, chunk.n_items).astype(float)
     used, rows = np.unique(rows, return_inverse=True)
     contexts = batch.contexts[used]
-    moments = Moments.of(contexts, np.bincount(rows, weights), 1)
+    moments = Moments.of(contexts, np.bincount(rows, weights).astype(float), 1)
     residuals = sparse.csr_array(
         (shares * (leads - codes[chunk.items]), (chunk.items, rows)), (chunk.n_items, len(used))
     )
