@@ -213,10 +213,12 @@ def train(
     tol: float,
     progress: Progress,
     checkpoint: Checkpoint,
+    marks: dict[str, Any],
 ) -> tuple[State, int, bool]:
     """Run epochs, halving the rate on each plateau of the loss, and stop on the last plateau.
 
     With validation data it is their loss, and the state ends with the best weights by it.
+    Each checkpoint also holds `marks`.
     Return the state, the epoch whose weights it holds, and whether training ended by itself.
     """
     watch = _Watch(state.w)
@@ -243,5 +245,5 @@ def train(
             watch.mark, watch.waited = loss, 0
         if watch.waited >= patience:
             watch.waited, watch.halvings = 0, watch.halvings + 1
-        checkpoint.keep({"state": vars(state), "watch": vars(watch), "rng": rng})
+        checkpoint.keep({"state": vars(state), "watch": vars(watch), "rng": rng, **marks})
     return replace(state, w=watch.best_w), watch.best_epoch, watch.halvings > _HALVINGS

@@ -156,14 +156,18 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         stats, checkpoint = training.stats, training.checkpoint
         rng = checkpoint.first_rng(check_random_state(self.random_state))
         self._warn_about_data(training)
-        has_ids = _has_private_ids(stats)
-        network = self._shape(training.schema, stats.moments, plain_indicators=True)
+        # A checkpoint without the mark is of a network that standardised its indicators.
+        plain = not checkpoint.state or "plain_indicators" in checkpoint.state
+        network = self._shape(training.schema, stats.moments, plain_indicators=plain)
+        plain = not np.array_equal(network.gain, _gain(stats.moments, False))
+        marks = {"plain_indicators": True} if plain else {}
+        has_ids = plain and _has_private_ids(stats)
         utility = NetworkUtility(network, stats.dtype, training.n_threads)
         state, objective = _first_state(utility, rng), training.objective(utility)
         unit = "iterations" if self.solver == "lbfgs" else "epochs"
         with Progress(training.schema.model, self.verbose, unit=unit) as progress:
             if self.solver == "lbfgs":
-                ended = self._minimise(objective, state, progress, checkpoint)
+                ended = self._minimise(objective, state, progress, checkpoint, marks)
                 best, seen = len(state.losses), stats.label_weights > 0
             else:
                 share = self.validation_fraction if self.early_stopping else 0
@@ -180,6 +184,7 @@ class PLNet(ParametricPL, wire_name="PLNet"):
                     tol=self.tol,
                     progress=progress,
                     checkpoint=checkpoint,
+                    marks=marks,
                 )
                 seen = data.seen
         if not ended:
@@ -198,7 +203,12 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         warn_about_tiny_weights(schema.model, stats.weight, stats.n_informative, needed)
 
     def _minimise(
-        self, objective: Objective, state: epochs.State, progress: Progress, checkpoint: Checkpoint
+        self,
+        objective: Objective,
+        state: epochs.State,
+        progress: Progress,
+        checkpoint: Checkpoint,
+        marks: dict[str, Any],
     ) -> bool:
         """Run L-BFGS on the state, and return whether it converged."""
         theta = checkpoint.state.get("theta", state.w).reshape(objective.size).astype(np.float64)
@@ -207,7 +217,7 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         def record(point: Point, penalty: Penalty) -> None:
             progress.step(loss=penalty.value(point))
             state.losses.append(point.nll / objective.stats.weight)
-            checkpoint.keep({"theta": point.theta, "losses": state.losses})
+            checkpoint.keep({"theta": point.theta, "losses": state.losses, **marks})
 
         solution = lbfgs.solve(
             objective,
