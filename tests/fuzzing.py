@@ -17,6 +17,7 @@ import time
 import traceback
 import warnings
 import zipfile
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -172,14 +173,31 @@ def mutate_archive(rng, source, path):
 def load_model(rng, folder):
     kind = type(rng.choice(stored.MODELS)).__name__
     mutate_archive(rng, stored.FOLDER / f"v1/{kind}.dyad", folder / "model")
-    model = dyad.load(folder / "model")
+    use(dyad.load(folder / "model"))
+
+
+def use(model):
     # What loads may still be nonsense, and fail later; but it must not crash or hang.
     try:
         stored.answers(model)
-        if hasattr(model, "partial_fit") and kind != "SiDRa":
+        if hasattr(model, "partial_fit") and not isinstance(model, dyad.SiDRa):
             model.partial_fit(stored.rankings())
     except (ArithmeticError, AttributeError, LookupError, TypeError, AssertionError):
         pass
+
+
+@cache
+def formula_file():
+    formula = "item:city + log(price):bs(age, df=4) + I(scale(own) * (city == 'Ulm')) + C(own)"
+    with tempfile.TemporaryDirectory() as folder:
+        dyad.BilinPL(alpha=1, formula=formula).fit(stored.rankings()).save(Path(folder, "model"))
+        return Path(folder, "model").read_bytes()
+
+
+def load_formula(rng, folder):
+    (folder / "whole").write_bytes(formula_file())
+    mutate_archive(rng, folder / "whole", folder / "model")
+    use(dyad.load(folder / "model"))
 
 
 def load_rankings(rng, folder):
@@ -192,6 +210,7 @@ def load_rankings(rng, folder):
 TARGETS = {
     **{name: lambda *args, cases=cases: read_text(*args, cases) for name, cases in SAMPLES.items()},
     "models": load_model,
+    "formulas": load_formula,
     "rankings": load_rankings,
 }
 

@@ -65,7 +65,7 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
     with _connected(client, len(listed)) as client:
         cluster = _Cluster(client, listed)
         try:
-            shard_schema = cluster.describe(type(model).__name__, model._inputs)
+            shard_schema = cluster.describe(type(model).__name__, model._inputs, model._formula)
             n_threads = min(cluster.workers().values()) if model.n_jobs is None else None
             model._fit_parts(_RemoteParts(cluster, 0), shard_schema.schema, checkpoint, n_threads)
         finally:
@@ -163,8 +163,8 @@ async def _in_thread(work: Callable[..., Any], key: str, *args: Any, dask_worker
         return _Failure(error)
 
 
-def _describe(_: Any, __: str, shard: Shard, model: str, uses: frozenset[str]) -> ShardSchema:
-    return ShardSchema.of(shard.opened(), model, uses)
+def _describe(_: Any, __: str, shard: Shard, *needs: Any) -> ShardSchema:
+    return ShardSchema.of(shard.opened(), *needs)
 
 
 def _adopt(held: dict[str, _Held], key: str, shard_schema: Any, recipes: Any, shards: Any) -> None:
@@ -217,12 +217,12 @@ class _Cluster:
                 raise answer
         return {name: answer for name, answer in answers.items() if not isinstance(answer, OSError)}
 
-    def describe(self, model: str, uses: frozenset[str]) -> ShardSchema:
+    def describe(self, model: str, uses: frozenset[str], formula: str | None) -> ShardSchema:
         """Find the first shard's schema, on a worker if the file is only there."""
-        first = self.shards[0]
+        first, needs = self.shards[0], (model, uses, formula)
         if not isinstance(first.source, str) or os.path.exists(first.source):
-            self.shard_schema = _describe(None, "", first, model, uses)
-        elif found := self._run(_describe, first, model, uses, on=next(iter(self.workers()))):
+            self.shard_schema = _describe(None, "", first, *needs)
+        elif found := self._run(_describe, first, *needs, on=next(iter(self.workers()))):
             (self.shard_schema,) = found.values()
         else:
             raise ConnectionError(f"a worker died while it opened {first.name}")

@@ -34,6 +34,11 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
     )
     group.add_argument("--alpha", type=_value, help="the penalty; 0 is maximum likelihood")
     group.add_argument(
+        "--formula",
+        metavar="TERMS",
+        help="a linear model's terms, as in 'item + price + price:student'",
+    )
+    group.add_argument(
         "--set",
         metavar="NAME=VALUE",
         action="append",
@@ -62,6 +67,7 @@ def build_models(args: argparse.Namespace) -> list[Any]:
     """Return the unfitted models; a parameter goes to each one that has it."""
     given = {name: _value(text) for name, _, text in (pair.partition("=") for pair in args.set)}
     given |= {} if args.alpha is None else {"alpha": args.alpha}
+    given |= {} if args.formula is None else {"formula": args.formula}
     models = [kind() for kind in args.model]
     known = sorted({name for model in models for name in model.get_params()})
     unknown = given.keys() - known

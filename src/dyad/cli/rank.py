@@ -49,10 +49,10 @@ def read_sides(model: Any, args: argparse.Namespace) -> tuple[Any, Any]:
     similar = isinstance(model, SiDRa)
     if args.data is not None and not similar:
         return read_for(model, args.data, options, ranked=False), None
-    if not similar and model._schema.n_dyad_features:
+    if not similar and model._schema.inputs.n_dyad_features:
         raise ValueError("this model has dyad features, so it needs DATA with a row for each dyad")
     X = table_for(model, "contexts", options.contexts or args.data, options)
-    if X is None and (similar or model._schema.n_contexts):
+    if X is None and (similar or model._schema.inputs.n_contexts):
         raise ValueError(
             Message("this model needs ", Option("contexts"), " with a table of their features")
         )

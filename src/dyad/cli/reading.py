@@ -10,6 +10,7 @@ from dyad._utils.messages import Option, show
 from dyad.io import prediction
 from dyad.io.reader import FORMATS, describe, read_source
 from dyad.io.table.options import HELP, PLURAL, Options
+from dyad.rankings.formula_syntax import parse
 
 # The option at which each group of flags starts, and the group's title.
 _TITLES = {
@@ -17,7 +18,7 @@ _TITLES = {
     "contexts": "features (* is a wildcard in a list of columns)",
     "format": "the file, where it cannot be told",
 }
-_FLAGS = {*HELP, "alpha", "reference", "weight_type", "checkpoint"}
+_FLAGS = {*HELP, "alpha", "formula", "reference", "weight_type", "checkpoint"}
 
 
 def add_command(commands: Any, name: str, summary: str, example: str, run: Any) -> Any:
@@ -67,7 +68,8 @@ def options_of(args: argparse.Namespace) -> Options:
     """Return the reading options that were given."""
     given = {name: getattr(args, name) for name in HELP}
     given["sep"] = "\t" if args.sep in ("\\t", "tab") else args.sep
-    return Options(**given)
+    formula = getattr(args, "formula", None)
+    return Options(**given, wanted=None if formula is None else parse(formula).names)
 
 
 def say(message: str) -> None:
@@ -96,6 +98,6 @@ def table_for(model: Any, side: str, source: Any, options: Options) -> Any:
         return None
     if isinstance(model, SiDRa):
         return prediction.numeric_table(sheet, getattr(model, "feature_names_in_", None), options)
-    frame = prediction.read_side(model._schema, side, sheet, options)
+    frame = prediction.read_side(model._schema.inputs, side, sheet, options)
     say(f"Read {len(frame):,} {side} from {sheet.name}, with ids from {frame.index.name!r}")
     return frame

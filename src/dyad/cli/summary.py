@@ -128,7 +128,7 @@ def _clusters(args: argparse.Namespace, options: Options) -> Any:
 def _shares(
     model: Any, rankings: Any, args: argparse.Namespace, options: Options, errors: dict[str, Any]
 ) -> pd.DataFrame:
-    schema, X, items = model._schema, rankings, None
+    schema, X, items = model._schema.inputs, rankings, None
     if rankings is None:
         if schema.n_dyad_features or (schema.n_contexts and options.contexts is None):
             raise ValueError(

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from dyad._utils.messages import refusal, show_some
 from dyad.io.reader import describe, detect, read_source
 from dyad.io.table import features
 from dyad.io.table.layouts import read_layout
@@ -29,12 +30,18 @@ def read_dyads(
     schema: Schema, path: Path, options: Options, *, ranked: bool = True
 ) -> tuple[Rankings, str]:
     """Return data with a model's features, and how they were read. They need not be `ranked`."""
-    fitted = {side: _fitted_columns(schema, side) for side in schema.columns}
+    fitted = {side: _fitted_columns(schema.inputs, side) for side in schema.columns}
     if any(column.fill is not None for columns in fitted.values() for column in columns):
         options = replace(options, missing=options.missing or "impute")
     is_table = (options.format or detect(as_path(path, "path"))) == "table"
     if options.items is None and not options.item_features:
-        del fitted["items"]  # the model has the training items
+        # The model has the training items, but a formula finds its columns in the main table.
+        by_item = fitted.pop("items")
+        if schema.formula is not None and is_table and by_item and path.is_file():
+            header = open_table(path, "the data", options).columns
+            if found := [column.name for column in by_item if column.name in header]:
+                _require_all(path, found, by_item)
+                fitted["items"] = by_item
     for side, columns in fitted.items():
         option = f"{side.removesuffix('s')}_features"
         if is_table and not getattr(options, option):
@@ -51,6 +58,15 @@ def read_dyads(
     sheet.frame["(on offer)"] = 0.0
     rankings = read_layout(sheet, replace(options, score="(on offer)")).rankings
     return rankings, f"Read {rankings.n_entries:,} dyads of {len(rankings):,} contexts from {path}"
+
+
+def _require_all(path: Path, found: list[str], columns: tuple[Column, ...]) -> None:
+    """Refuse a main table with only some item features, whose values would be passed over."""
+    if lacking := [column.name for column in columns if column.name not in found]:
+        raise refusal(
+            f"{path} has the item features {show_some(found)}, but not {show_some(lacking)}; ",
+            "pass the others in {items=}",
+        )
 
 
 def open_features(source: Any, side: str, options: Options) -> Sheet | None:

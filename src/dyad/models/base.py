@@ -26,6 +26,7 @@ from dyad.rankings import Rankings
 from dyad.rankings.algebra import effective_weights, item_weights
 from dyad.rankings.batch import Batch, all_pairs, features_of
 from dyad.rankings.encoding import Encodings, read_encoded
+from dyad.rankings.formula_fitting import encodings_for, schema_for
 from dyad.rankings.ids import explicit_names
 from dyad.rankings.schema import Schema, read_data, warn_unseen, with_cube
 from dyad.rankings.tables import Table, count_axes
@@ -51,6 +52,11 @@ class Ranker(Persistent, ABC):
     def _inputs(self) -> frozenset[str]:
         """`_uses`, with what the parameters add: "ids" for labels beside the items' features."""
         return self._uses
+
+    @property
+    def _formula(self) -> str | None:
+        """The formula that makes the model's features, if it has one."""
+        return None
 
     @abstractmethod
     def _fit(self, batch: Batch, schema: Schema) -> None:
@@ -115,9 +121,10 @@ class Ranker(Persistent, ABC):
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Rankings, Schema]:
         self._validate_params()
-        data = read_data(X, y, sample_weight, type(self).__name__)
+        name, formula = type(self).__name__, self._formula
+        data = read_data(X, y, sample_weight, name, encodings=encodings_for(X, formula))
         self._require_preferences(data._arrays)
-        return data, Schema.of(data, type(self).__name__, self._inputs)
+        return data, schema_for(data, name, self._inputs, formula)
 
     def _effective_weights(self, arrays: RankingArrays) -> Floats:
         """Return each ranking's weight, or 0 if it tells this model nothing."""
@@ -142,7 +149,7 @@ class Ranker(Persistent, ABC):
 
     def _remember_contexts(self, contexts: Table | None) -> None:
         """Publish the contexts' columns even if the model ignores them, as scikit-learn asks."""
-        if contexts is not None:
+        if contexts is not None and self._formula is None:
             self.n_features_in_ = contexts.values.shape[1]
             self._name_columns("feature_names_in_", contexts.columns)
 
@@ -181,7 +188,7 @@ class Ranker(Persistent, ABC):
     def _blocks(self, X: Any, items: Any, *, whole: bool = False) -> Iterator[Floats]:
         """Yield the rows of `decision_function`, a bounded number at a time."""
         check_is_fitted(self)
-        if self._schema.n_dyad_features:
+        if self._schema.inputs.n_dyad_features:
             batch = self._listed(X, items)
             arrays, utilities = batch.arrays, self._utilities(batch)
             matrix = np.full((len(arrays), arrays.n_items), -np.inf, utilities.dtype)
@@ -198,15 +205,20 @@ class Ranker(Persistent, ABC):
             yield self._matrix(contexts[start : start + step], candidates)
 
     def _sides(self, X: Any, items: Any) -> tuple[Floats, Any]:
-        """Return a prediction's contexts and items, in the model's terms."""
-        schema, X = self._schema, list(X) if isinstance(X, Iterator) else X
+        """Return a prediction's contexts and items, as `_matrix` takes them."""
+        names = X.names if isinstance(X, Rankings) else X.index if hasattr(X, "iloc") else None
+        return self._schema.sides(*self._given_sides(X, items), names)
+
+    def _given_sides(self, X: Any, items: Any) -> tuple[Floats, Any]:
+        """Return a prediction's contexts and items, before any formula is applied."""
+        schema, X = self._schema.inputs, list(X) if isinstance(X, Iterator) else X
         if isinstance(X, Rankings):
             data = X._checked()._recoded(schema.encodings)
             table = data._context_rows() if schema.n_contexts else data._contexts
             candidates = schema.items_of(data) if items is None else schema.candidates(items)
             return schema.contexts(table, len(X)), candidates
-        table = None
-        if isinstance(X, pd.DataFrame) and not (self.n_features_in_ and X.shape[1]):
+        table, width = None, schema.n_contexts or self.n_features_in_
+        if isinstance(X, pd.DataFrame) and not (width and X.shape[1]):
             table = Table(np.empty((len(X), 0)))
         elif X is not None:
             table = read_encoded(X, schema.encodings.contexts, "X")
@@ -215,7 +227,7 @@ class Ranker(Persistent, ABC):
 
     def _describe_items(self, X: Any, items: Any) -> tuple[Any, Any]:
         """Return the features and the names of a prediction's columns, each if it is known."""
-        schema, given, features = self._schema, None, None
+        schema, given, features = self._schema.inputs, None, None
         if isinstance(X, Rankings) and items is None:
             given = X._checked()._recoded(Encodings(items=schema.encodings.items))
         if schema.items is not None:
@@ -276,7 +288,7 @@ class Ranker(Persistent, ABC):
         """
         check_is_fitted(self)
         items, matrix = list(items) if isinstance(items, Iterator) else items, None
-        if self._schema.n_dyad_features:
+        if self._schema.inputs.n_dyad_features:
             matrix = self.decision_function(X, items)
             shape = matrix.shape[0], matrix.shape[1]
         else:

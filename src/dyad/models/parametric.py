@@ -105,7 +105,7 @@ class ParametricPL(PLRanker):
             raise ValueError("shards carry their own weights, so sample_weight must be left out")
         self._validate_params()
         opened = [shard.opened() for shard in shards]
-        first = ShardSchema.of(opened[0], type(self).__name__, self._inputs)
+        first = ShardSchema.of(opened[0], type(self).__name__, self._inputs, self._formula)
         aligned = [
             first.aligned(shard.name, data, files.items_digest(data))
             for shard, data in zip(shards, opened, strict=True)
@@ -142,14 +142,12 @@ class ParametricPL(PLRanker):
         """
         self._validate_params()
         name, fitted = type(self).__name__, self.__sklearn_is_fitted__()
-        data = read_data(X, y, sample_weight, name, self._schema if fitted else None)
         if fitted:
+            data = read_data(X, y, sample_weight, name, self._schema)
             self._check_width(data._contexts)
+            schema = self._schema.with_labels_of(data)
         else:
-            self._require_preferences(data._arrays)
-        schema = (
-            self._schema.with_labels_of(data) if fitted else Schema.of(data, name, self._inputs)
-        )
+            data, schema = self._training_data(X, y, sample_weight)
         if schema.calibrated and fitted and schema.n_items > self.n_items_:
             raise ValueError(
                 "a multi-label model cannot take new labels; give each batch all of them"

@@ -10,10 +10,13 @@ _LINEAR = ("BilinPL", "LinPL", "JointPL", "PlackettLuce")
 
 FIELDS: dict[str, dict[str, Any]] = {
     "Scaling": {"n_effects": 0},
-    "Schema": {"uses_ids": False},
+    "Schema": {"uses_ids": False, "formula": None, "source": None},
     **{name: {"_alphas": None, "_item_effects": None} for name in _LINEAR},
 }
 PARAMETERS: dict[str, dict[str, Any]] = {
     name: {"item_effects": False, "formula": None} for name in _LINEAR[:3]
 }
-RECORDS: dict[str, str] = {}
+RECORDS: dict[str, str] = {
+    "Factor": "expression side names spans_constant levels states",
+    "Formula": "text factors terms context_parts item_parts identity item_levels",
+}

@@ -96,13 +96,15 @@ class Batch:
     """Rankings in a model's terms: only the features it uses, in the order it knows.
 
     `items` is a (K, c) table or, for a model of labels, each item's label: −1 if it is new.
-    For a model that `uses_ids`, it is both.
+    For a model that `uses_ids`, it is both. Where a formula made the features, `source` has the
+    contexts and items that it made them from.
     """
 
     arrays: RankingArrays
     contexts: Floats
     items: Any
     ids: ContextIds | None = None
+    source: Batch | None = None
 
     @property
     def table(self) -> Any:
@@ -118,7 +120,8 @@ class Batch:
     def n_bytes(self) -> int:
         """About the memory that the arrays take."""
         tables = self.contexts, self.table, self.arrays.features, self.arrays.items
-        return sum(table.size * table.dtype.itemsize for table in tables if table is not None)
+        size = sum(table.size * table.dtype.itemsize for table in tables if table is not None)
+        return size if self.source is None else size + self.source.n_bytes
 
     def context_ids(self) -> NDArray[Any] | None:
         """Return the id of each ranking's context, which is the same in every shard.

@@ -15,20 +15,26 @@ from dyad._utils.memory import dense
 from dyad._utils.messages import IdentifiabilityWarning, Message, Option, refusal, show_some, warn
 from dyad._utils.typing import Floats, Ints
 from dyad.persistence.registry import record
-from dyad.rankings.batch import Batch, ContextIds, LabelledItems
+from dyad.rankings.batch import Batch, ContextIds, LabelledItems, features_of, labels_of
 from dyad.rankings.checks import check_row_count
 from dyad.rankings.container import Rankings
 from dyad.rankings.encoding import NO_ENCODINGS, Encodings, read_encoded
+from dyad.rankings.formula import Formula, Side, Sources
 from dyad.rankings.ids import check_indices, explicit_names, find_rows, match_ids, read_ids
 from dyad.rankings.tables import Table, align_rows, count_axes, read_table
 from dyad.rankings.targets import read_target
 
 
 def read_data(
-    X: Any, y: Any, sample_weight: Any, model: str, known: Schema | None = None
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    model: str,
+    known: Schema | None = None,
+    encodings: Encodings = NO_ENCODINGS,
 ) -> Rankings:
-    """Read the arguments of `fit` or `score`."""
-    encodings = NO_ENCODINGS if known is None else known.encodings
+    """Read the arguments of `fit` or `score`, in the `encodings` unless a schema is `known`."""
+    encodings = encodings if known is None else known.encodings
     if isinstance(X, Rankings):
         if y is not None:
             raise ValueError("X already holds the rankings, so y must be left out")
@@ -54,9 +60,18 @@ def read_data(
     X = list(X) if isinstance(X, Iterator) else X
     if X is not None and count_axes(X) == 3:
         data = with_cube(data, X)
+    elif isinstance(X, pd.DataFrame) and _ignores_contexts(known, encodings):
+        check_row_count(len(X), len(data), "X")
     elif X is not None:
         data = _with_contexts(data, read_encoded(X, encodings.contexts, "X"))
     return data._recoded(encodings)._reweighted(sample_weight)
+
+
+def _ignores_contexts(known: Schema | None, encodings: Encodings) -> bool:
+    """Return whether a formula needs no context column, so that X may hold anything."""
+    if known is not None:
+        return known.formula is not None and not known.inputs.n_contexts
+    return encodings.contexts is not None and not encodings.contexts.columns
 
 
 def _with_contexts(data: Rankings, X: Table) -> Rankings:
@@ -88,7 +103,11 @@ def with_cube(data: Rankings, cube: Any) -> Rankings:
 @record("Schema")
 @dataclass(frozen=True)
 class Schema:
-    """What a model keeps of its training data's shape: widths, names and the item table."""
+    """What a model keeps of its training data's shape: widths, names and the item table.
+
+    With a `formula`, these describe the features that it makes. `source` then describes the
+    columns that it names, and the `encodings` are those of the source.
+    """
 
     model: str
     n_contexts: int
@@ -104,6 +123,8 @@ class Schema:
     keeps_sparse: bool
     # Items that have features, or no other effect, are also told apart by who they are.
     uses_ids: bool = False
+    formula: Formula | None = None
+    source: Schema | None = None
 
     @classmethod
     def of(cls, data: Rankings, model: str, uses: frozenset[str]) -> Schema:
@@ -151,6 +172,11 @@ class Schema:
         return schema if "dyads" in uses else replace(schema, n_dyad_features=0, dyad_columns=None)
 
     @property
+    def inputs(self) -> Schema:
+        """The schema of what the user passes."""
+        return self.source or self
+
+    @property
     def columns(self) -> dict[str, pd.Index | None]:
         """The names of each side's features."""
         contexts, dyads = self.context_columns, self.dyad_columns
@@ -176,7 +202,9 @@ class Schema:
             (self.item_names, self.n_items),
             (self.items, self.n_items),
         ]
-        for side, names in self.columns.items():
+        if (self.formula or self.source) and not self._fits_formula():
+            return False
+        for side, names in self.inputs.columns.items():
             encoding = self.encodings[side]
             if encoding is not None and names is not None and not encoding.names.equals(names):
                 return False
@@ -187,12 +215,34 @@ class Schema:
             and (self.items is None or (self.items.is_sound() and not self.uses_labels))
         )
 
+    def _fits_formula(self) -> bool:
+        formula, source = self.formula, self.source
+        if formula is None or source is None or source.formula is not None or not source.is_sound():
+            return False
+        encodings = [source.encodings[side] for side in source.columns]
+        n_columns = self.n_items if formula.has_labels else formula.width(formula.item_parts)
+        return (
+            formula.is_sound(self._sources)
+            and (self.encodings, self.n_items) == (source.encodings, source.n_items)
+            and source.widths == tuple(0 if e is None else len(e.names) for e in encodings)
+            and self.widths
+            == (formula.width(formula.row_parts), n_columns, formula.width(formula.dyad_terms))
+            and self.uses_labels == formula.has_labels
+            and (source.uses_ids or not (formula.identity or self.uses_ids))
+        )
+
     def labels(self) -> pd.Index:
         """Return the items' names, or their indices if they have none."""
         return pd.RangeIndex(self.n_items) if self.item_names is None else self.item_names
 
     def align(self, data: Rankings, *, warn_new: bool = True, items: Any = None) -> Batch:
-        """Return the data in the model's terms; `items` is `items_of`, if that is at hand."""
+        """Return the data in the model's terms; `items` is `inputs.items_of`, if that is at hand."""
+        if self.source is not None:
+            data = data._recoded(self.encodings)
+            given = self.source.align(data, items=items)
+            if warn_new:
+                self.warn_of_new(given.items)
+            return self.derived(given, self.source.context_names(data))
         arrays, features = data._arrays, None
         if self.n_dyad_features:
             if arrays.features is None:
@@ -209,6 +259,77 @@ class Schema:
         arrays = replace(arrays, features=features, scores=None)
         items = self.items_of(data, warn_new) if items is None else items
         return Batch(arrays, self.contexts(data._contexts, len(data)), items, ContextIds.of(data))
+
+    @property
+    def _sources(self) -> Sources:
+        assert self.formula is not None
+        return Sources(self.encodings, self.formula.identity, self.labels())
+
+    def derived(self, given: Batch, names: pd.Index | None = None) -> Batch:
+        """Return a batch of `inputs` in the model's terms; errors use its contexts' `names`."""
+        formula, arrays = self.formula, given.arrays
+        if formula is None:
+            return given
+        sources = self._sources
+        by_context = sources.contexts(given.contexts, names)
+        by_item = sources.candidates(given.items, formula.item_levels)
+        blocks = formula.evaluate("contexts", by_context) | formula.evaluate("items", by_item)
+        source = replace(given, arrays=replace(arrays, features=None))
+        if self.n_dyad_features:
+            features = formula.dyad_features(given, sources, (by_context, by_item), blocks)
+            arrays = replace(arrays.chunk() if arrays.open_tail else arrays, features=features)
+        contexts = formula.table(formula.row_parts, blocks, by_context)
+        if not self.n_contexts:
+            arrays = replace(arrays, context=None, varying=False)
+            contexts = np.empty((len(arrays), 0))
+        items = self._derived_items(given.items, by_item, blocks)
+        return Batch(arrays, contexts, items, given.ids, source)
+
+    def sides(self, contexts: Floats, items: Any, names: pd.Index | None) -> tuple[Floats, Any]:
+        """Return the contexts and items of `inputs` as a model's matrix of all pairs takes them.
+
+        If the formula has dyad terms they stay as they are, and are only checked.
+        """
+        formula = self.formula
+        if formula is None:
+            return contexts, items
+        self.warn_of_new(items)
+        by_context = self._sources.contexts(contexts, names)
+        by_item = self._sources.candidates(items, formula.item_levels)
+        blocks = formula.evaluate("contexts", by_context) | formula.evaluate("items", by_item)
+        if self.n_dyad_features:
+            return contexts, items
+        table = formula.table(formula.row_parts, blocks, by_context)
+        return table, self._derived_items(items, by_item, blocks)
+
+    def _derived_items(self, given: Any, side: Side, blocks: dict[int, Any]) -> Any:
+        assert self.formula is not None
+        table, known = None, self.inputs.items
+        if self.items is not None:
+            # All shards share the one table of the training items.
+            is_shared = known is not None and features_of(given) is known.values
+            parts = self.formula.item_parts
+            table = self.items.values if is_shared else self.formula.table(parts, blocks, side)
+        return self._labelled(table, labels_of(given))
+
+    def warn_of_new(self, items: Any) -> None:
+        """Warn if the formula has terms for each item, and some items of `inputs` are new."""
+        if self.formula is None or not self.formula.identity:
+            return
+        if n_new := np.count_nonzero(labels_of(items) < 0):
+            warn(
+                f"{n_new} of these items are new, so in the formula's terms with "
+                f"{self.formula.identity[0]!r} they count as the mean of the known ones",
+                IdentifiabilityWarning,
+            )
+
+    def context_names(self, data: Rankings) -> pd.Index | None:
+        """Return the ids of the rows of the contexts that `align` gives, if they have any."""
+        if self.n_contexts and data._arrays.context is not None:
+            return data._context_names
+        if self.n_contexts and data.names is None and data._contexts is not None:
+            return data._contexts.index
+        return data.names
 
     def contexts(self, table: Table | None, n: int) -> Floats:
         """Return context features in the training order; n empty rows if the model uses none."""
@@ -247,6 +368,11 @@ class Schema:
             return self._labelled(
                 None if self.items is None else self.items.values, np.arange(self.n_items)
             )
+        if self.source is not None and self.formula is not None:
+            given = self.source.candidates(items)
+            self.warn_of_new(given)
+            side = self._sources.candidates(given, self.formula.item_levels)
+            return self._derived_items(given, side, self.formula.evaluate("items", side))
         items = list(items) if isinstance(items, Iterator) else items
         if count_axes(items) == 2:
             if self.items is not None:
@@ -327,9 +453,24 @@ class Schema:
         if not self.uses_labels or (self.item_names is None) != (data.item_names is None):
             return self
         if self.item_names is None or data.item_names is None:
-            return replace(self, n_items=max(self.n_items, data.n_items))
+            return self._grown(max(self.n_items, data.n_items), None, data)
         names = self.item_names.append(data.item_names.difference(self.item_names, sort=False))
-        return replace(self, n_items=len(names), item_names=names)
+        return self._grown(len(names), names, data)
+
+    def _grown(self, n_items: int, names: pd.Index | None, data: Rankings) -> Schema:
+        """Return the schema with more labels, whose features a formula's source takes in."""
+        source = self.source
+        if source is not None and n_items > self.n_items:
+            table = source.items
+            if table is not None:
+                given = features_of(source.items_of(data))
+                rows: Any = slice(self.n_items, None)
+                if names is not None and data.item_names is not None:
+                    rows = data.item_names.get_indexer(names[rows])
+                values = np.vstack([dense(table.values), dense(given[rows])])
+                table = Table(values, table.columns, names)
+            source = replace(source, n_items=n_items, item_names=names, items=table)
+        return replace(self, n_items=n_items, item_names=names, source=source)
 
 
 def match_rows_by_value(known: Any, given: Any) -> Ints:

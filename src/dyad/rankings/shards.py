@@ -11,6 +11,7 @@ from dyad._utils.messages import Message, refusal
 from dyad.rankings import files
 from dyad.rankings.batch import Batch
 from dyad.rankings.container import Rankings
+from dyad.rankings.formula_fitting import schema_for
 from dyad.rankings.schema import Schema
 
 
@@ -60,9 +61,11 @@ class ShardSchema:
     uses: frozenset[str]
 
     @classmethod
-    def of(cls, data: Rankings, model: str, uses: frozenset[str]) -> "ShardSchema":
-        """Describe the first shard."""
-        schema = Schema.of(data, model, uses)
+    def of(
+        cls, data: Rankings, model: str, uses: frozenset[str], formula: str | None = None
+    ) -> "ShardSchema":
+        """Describe the first shard, from which a formula's transforms learn."""
+        schema = schema_for(data, model, uses, formula)
         return cls(schema, files.items_digest(data), data._arrays.varying, uses)
 
     def aligned(self, name: str, data: Rankings, digest: str) -> Batch:
@@ -75,11 +78,12 @@ class ShardSchema:
                     "build all shards with the same {items=} or {item_names=}",
                 )
             for side, width in ("contexts", schema.n_contexts), ("dyads", schema.n_dyad_features):
-                if side in self.uses and data._tables()[side] is not None and not width:
+                is_used = side in self.uses and schema.formula is None
+                if is_used and data._tables()[side] is not None and not width:
                     raise ValueError(f"its {side} have features, and those of the first do not")
-            items = np.arange(data.n_items) if data._anonymous else schema.candidates(None)
+            items = np.arange(data.n_items) if data._anonymous else schema.inputs.candidates(None)
             batch = schema.align(data._recoded(schema.encodings), items=items)
-            if batch.arrays.varying and not self.varying:
+            if (batch.source or batch).arrays.varying and not self.varying:
                 raise ValueError("its context varies within a ranking; put such a shard first")
         except ValueError as error:
             raise ValueError(Message(f"{name} does not match the first: ", error)) from None

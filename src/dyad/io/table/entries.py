@@ -13,7 +13,7 @@ from dyad.io.table.cells import as_ids
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
 from dyad.rankings import Rankings
-from dyad.rankings.checks import check_ranks, check_weights, is_below, refuse_first
+from dyad.rankings.checks import check_ranks, check_weights, first_entries, is_below, refuse_first
 from dyad.rankings.encoding import Encoding, Encodings
 from dyad.rankings.ids import distinct
 from dyad.rankings.long import IdColumn, LongTable
@@ -100,16 +100,19 @@ def assemble(entries: Entries, options: Options) -> Reading:
             f"{sheet.name}: ", "pass {ranking=} or {context=}, the column of the contexts' ids"
         )
     owner = ranking if context is None else context
-    _, contexts, context_encoding = _side(entries, owner, "context", options)
+    context_sheet = features.open_side(options.contexts, "contexts", options)
+    item_sheet = features.open_side(options.items, "items", options)
+    options, by_dyad = _with_wanted(entries, owner, [context_sheet, item_sheet], options)
+    _, contexts, context_encoding = _side(entries, owner, "context", context_sheet, options)
     item_ids, item_encoding = None, None
     if entries.item is not None:
-        item, items, item_encoding = _side(entries, entries.item, "item", options)
+        item, items, item_encoding = _side(entries, entries.item, "item", item_sheet, options)
         entries, item_ids = replace(entries, item=item), _item_ids(item, items, options.item)
     elif options.items is not None or options.item_features:
         raise refusal(
             f"{sheet.name}: ", "item features need {item=}, the column that names the item"
         )
-    dyads, dyad_encoding = _dyad_features(entries, options)
+    dyads, dyad_encoding = _dyad_features(entries, options, by_dyad)
 
     table = LongTable(
         _used_ids(ranking, "ranking", contexts if context is None else None),
@@ -160,15 +163,46 @@ def _item_ids(ids: pd.Categorical, table: Table | None, name: str | None) -> IdC
     return IdColumn(ids.codes, table.labels.rename(name), table)
 
 
-def _dyad_features(entries: Entries, options: Options) -> tuple[pd.DataFrame, Encoding | None]:
+def _with_wanted(
+    entries: Entries, owner: pd.Categorical, sides: list[Sheet | None], options: Options
+) -> tuple[Options, list[str]]:
+    """Add the wanted columns that only the main table has, and that have no role yet.
+
+    One that is constant for each context or item joins those features; return the others too.
+    """
+    sheet, by_dyad = entries.sheet, []
+    patterns = *options.context_features, *options.item_features, *options.dyad_features
+    taken = sheet.used | {column for pattern in patterns for column in sheet.matches(pattern)}
+    taken |= {column for side in sides if side is not None for column in side.columns}
+    for name in options.wanted or ():
+        if name in taken or name not in sheet.columns:
+            continue
+        codes = pd.factorize(sheet.frame[name])[0][entries.rows]
+        if _is_constant(codes, owner):
+            options = replace(options, context_features=(*options.context_features, name))
+        elif entries.item is not None and _is_constant(codes, entries.item):
+            options = replace(options, item_features=(*options.item_features, name))
+        else:
+            by_dyad.append(name)
+    return options, by_dyad
+
+
+def _is_constant(codes: Ints, ids: pd.Categorical) -> bool:
+    return np.array_equal(codes, codes[first_entries(ids.codes, len(ids.categories))[ids.codes]])
+
+
+def _dyad_features(
+    entries: Entries, options: Options, more: list[str]
+) -> tuple[pd.DataFrame, Encoding | None]:
     """Return each entry's features as they are written, and their encoding."""
-    sheet, rows, columns = entries.sheet, entries.rows, entries.dyads
-    if columns is None and options.dyad_features:
+    sheet, rows, columns = entries.sheet, entries.rows, entries.dyads or {}
+    patterns = [*(options.dyad_features if entries.dyads is None else ()), *more]
+    if patterns:
         blank = np.isnan(entries.values)
         if not is_below(options.unranked):
             # An unobserved dyad needs no features, so it borrows those of the first observed one.
             rows = np.where(blank, rows[np.argmin(blank)], rows)
-        columns = features.gather(sheet, sheet.select_unused(options.dyad_features), rows, options)
+        columns = columns | features.gather(sheet, sheet.select_unused(patterns), rows, options)
     frame = pd.DataFrame(columns, copy=False)
     return frame, Encoding.of(frame, impute=options.missing == "impute") if columns else None
 
@@ -235,10 +269,11 @@ def _check_blanks(entries: Entries, ranking: pd.Categorical, options: Options) -
     return [f"unranked items {meaning}"]
 
 
-def _side(entries: Entries, ids: pd.Categorical, kind: str, options: Options) -> Any:
+def _side(
+    entries: Entries, ids: pd.Categorical, kind: str, side: Sheet | None, options: Options
+) -> Any:
     """Return the ids as their table has them, the contexts' or items' table, and its encoding."""
     sheet, rows, is_item = entries.sheet, entries.rows, kind == "item"
-    side = features.open_side(options.items if is_item else options.contexts, f"{kind}s", options)
     patterns = options.item_features if is_item else options.context_features
     known = None
     if side is not None:

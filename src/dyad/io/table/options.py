@@ -21,7 +21,8 @@ class Options:
     """See `dyad.read`. The command line makes a flag of each field, in this order.
 
     An option whose default is () takes several values, and ends up as a tuple. `ranking` does
-    so only if it names several columns.
+    so only if it names several columns. `wanted` is no option of the user's: it has the names in a
+    formula, which become features of whichever kind they fit if the main table has them.
     """
 
     rank: Annotated[Any, Help("a row for each dyad, with ranks; 1 is best")] = None
@@ -67,6 +68,7 @@ class Options:
     sep: Annotated[Any, Help("the separator", "CHAR")] = None
     decimal: Annotated[Any, Help("the decimal mark, . or ,", "MARK")] = None
     encoding: Annotated[Any, Help("the text encoding", "NAME")] = None
+    wanted: Any = None
 
     def __post_init__(self) -> None:
         """Refuse what no file could satisfy."""
@@ -112,7 +114,9 @@ class Options:
         return [str(name) for name in names if name is not None and not {"*", "{"} & set(str(name))]
 
 
-HELP: dict[str, Help] = {field.name: get_args(field.type)[1] for field in fields(Options)}
+HELP: dict[str, Help] = {
+    field.name: get_args(field.type)[1] for field in fields(Options) if field.name != "wanted"
+}
 PLURAL = [field.name for field in fields(Options) if field.default == ()]
 _SINGLE_COLUMNS = [name for name in HELP if HELP[name].takes == "COLUMN" and name not in PLURAL]
 

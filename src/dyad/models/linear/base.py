@@ -39,13 +39,15 @@ from dyad.models.linear.utility import item_side
 from dyad.models.parametric import ParametricPL, Training
 from dyad.rankings import Rankings
 from dyad.rankings.batch import Batch, all_pairs, labels_of
+from dyad.rankings.formula_syntax import parse
 from dyad.rankings.schema import Schema, by_label
 from dyad.solvers import mm
 from dyad.solvers.parts import LocalParts
+from dyadcore.parallel import slices
 from dyadcore.sparse_design import design_for
 
 _VECTORS_HELD = 40  # L-BFGS's history, the gradients in flight, and temporaries
-_MOST_KEPT_BYTES = 1 << 26
+_MOST_KEPT_BYTES, _MOST_WRITTEN_CELLS = 1 << 26, 1 << 22
 _MOST_SAVED_WEIGHTS, _MOST_SAVING_WORK = 512, 2e10
 
 
@@ -118,14 +120,19 @@ class LinearRanker(ParametricPL):
         return self._uses | {"ids", "item_effects"} if self.item_effects else self._uses
 
     @property
+    def _formula(self) -> str | None:
+        return self.formula
+
+    @property
     def alphas_(self) -> dict[str, float]:
         """The penalty of each block of weights that the model has."""
         check_is_fitted(self)
         return dict(self._alphas or dict.fromkeys(self._scaling.used_blocks, self.alpha_))
 
     def _form(self, schema: Schema, damp: bool) -> Form:
+        intercept = self.fit_intercept if schema.formula is None else schema.formula.has_intercept
         # A label's main effect is its item effect.
-        intercept = self.fit_intercept or (self.item_effects and schema.uses_labels)
+        intercept = intercept or (self.item_effects and schema.uses_labels)
         return Form(self.scale, bool(intercept), damp)
 
     @abstractmethod
@@ -137,6 +144,11 @@ class LinearRanker(ParametricPL):
         """Return W and β from the fitted attributes."""
 
     def _refuse_early(self, schema: Schema) -> None:
+        if self.formula != (schema.formula and schema.formula.text):
+            raise ValueError(
+                f"{schema.model}'s formula takes effect only in a fit of its own: it cannot change "
+                "between calls of partial_fit, nor serve in a member of an ensemble"
+            )
         r, n_columns, d = schema.widths
         if not (d or schema.uses_ids or (n_columns and (r or self._form(schema, False).intercept))):
             remedy = "context features or fit_intercept=True" if n_columns else "dyad features"
@@ -218,6 +230,8 @@ class LinearRanker(ParametricPL):
         return state
 
     def _is_sound(self) -> bool:
+        if self.formula is not None:
+            parse(self.formula)
         (r, c, d), (W, beta), known = self._schema.widths, self._weights(), self._information
         scaling, n_effects = self._scaling, self._schema.uses_ids * self._schema.n_items
         size, effects = (r + 1) * c + d + n_effects, self._item_effects
@@ -253,6 +267,8 @@ class LinearRanker(ParametricPL):
         return by_label(self._item_effects[None], labels_of(items))[0]
 
     def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        if self._schema.n_dyad_features:
+            return self._matrix_with_dyad_terms(contexts, items)
         W, table = self._for_items(items), item_side(items, self._schema.uses_labels)
         dtype = self._precision(contexts, table)
         contexts, W = contexts.astype(dtype, copy=False), W.astype(dtype, copy=False)
@@ -263,6 +279,16 @@ class LinearRanker(ParametricPL):
             utilities = contexts @ W[:-1] + W[-1]
         if self._item_effects is not None:
             utilities += self._effects(items)
+        return utilities
+
+    def _matrix_with_dyad_terms(self, contexts: Floats, items: Any) -> Floats:
+        """Write out a formula's dyad terms for all pairs, a bounded number at a time."""
+        schema, utilities = self._schema, np.empty((contexts.shape[0], items.shape[0]))
+        step = max(1, _MOST_WRITTEN_CELLS // max(1, items.shape[0] * schema.n_dyad_features))
+        for rows in slices(len(utilities), step) if utilities.size else ():
+            pairs = all_pairs(contexts[rows], items)
+            batch = schema.derived(pairs, pd.RangeIndex(len(utilities))[rows])
+            utilities[rows] = self._entries(batch).reshape(-1, items.shape[0])
         return utilities
 
     def _entries(self, batch: Batch) -> Floats:
@@ -425,7 +451,7 @@ class LinearRanker(ParametricPL):
         after, before = shares_with_gradients(fit, batch, names, sample_weight), None
         if baseline is not None:
             scenario = X, baseline
-            if self._schema.n_dyad_features:
+            if self._schema.inputs.n_dyad_features:
                 scenario = baseline, None
                 if len(baseline) != len(batch.arrays):
                     raise ValueError(
@@ -438,15 +464,18 @@ class LinearRanker(ParametricPL):
     def _on_offer(self, X: Any, items: Any) -> tuple[Batch, pd.Index]:
         """Return each context's items on offer, and the items' names."""
         schema, training = self._schema, self._training if X is None else None
-        if schema.n_dyad_features:
+        inputs = schema.inputs
+        if inputs.n_dyad_features:
             batch = training if training is not None and items is None else self._listed(X, items)
-        elif training is None:
-            batch = all_pairs(*self._sides(X, items))
         else:
-            contexts = (
-                training.context_rows(schema.model) if schema.n_contexts else training.contexts
-            )
-            batch = all_pairs(contexts, schema.candidates(items))
+            if training is None:
+                contexts, candidates = self._given_sides(X, items)
+            else:
+                given, candidates = training.source or training, inputs.candidates(items)
+                contexts = given.context_rows(schema.model) if inputs.n_contexts else given.contexts
+            if not schema.uses_labels:
+                schema.warn_of_new(candidates)
+            batch = schema.derived(all_pairs(contexts, candidates))
         weights = None if training is None else training.arrays.weights
         weights = X.weights if isinstance(X, Rankings) else weights
         names = self._describe_items(X, items)[1]

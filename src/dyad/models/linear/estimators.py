@@ -8,6 +8,7 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import dense
+from dyad._utils.messages import show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.models.linear.base import LinearRanker
 from dyad.models.retrieval import search
@@ -66,6 +67,14 @@ class _MatrixRanker(_WithItemEffects):
 
     def _require_vectors(self) -> None:
         check_is_fitted(self)
+        formula = self._schema.formula
+        if formula is not None and formula.dyad_terms:
+            terms = show_some([formula.describe(term) for term in formula.dyad_terms])
+            raise ValueError(
+                f"a utility is no product of two vectors here, since {terms} of the formula "
+                "became dyad features; vectors need terms that form a full product of context "
+                "terms and item terms, as in (price + roast) * (age + student)"
+            )
         if self._schema.n_dyad_features:
             raise ValueError("with dyad features, a utility is no product of two vectors")
 
@@ -74,7 +83,7 @@ class _MatrixRanker(_WithItemEffects):
         return not self._schema.uses_labels and c + (self._item_effects is not None) <= r + 1
 
     def _best(self, contexts: Floats, items: Any, k: int, excluded: Any) -> tuple[Ints, Floats]:
-        if items.ndim == 1 or items.shape[0] <= _FEW_ITEMS:
+        if items.ndim == 1 or items.shape[0] <= _FEW_ITEMS or self._schema.n_dyad_features:
             return super()._best(contexts, items, k, excluded)
         table, effects = features_of(items), self._effects(items)
         dtype = self._precision(contexts, table)
@@ -140,7 +149,9 @@ class BilinPL(_MatrixRanker, wire_name="BilinPL"):
         item is known by its name or, without names, by its features; a new one gets 0.
     formula : str, optional
         The terms of the utility, over the named columns of all three tables, as in
-        ``"price + price:student"``.
+        ``"price + price:student"``; ``item`` is the item's identity. It takes the place of
+        `fit_intercept`. W gets the largest full product of context terms and item terms, and the
+        other terms become dyad features; the attributes below then name these derived columns.
 
     Attributes
     ----------
@@ -174,7 +185,8 @@ class LinPL(_MatrixRanker, wire_name="LinPL"):
 
     Items are plain labels, and their features are ignored. A label that was never seen gets
     the utility of an average one. The parameters and attributes are those of `BilinPL`, with
-    one column of `coef_` and one entry of `intercept_` for each label.
+    one column of `coef_` and one entry of `intercept_` for each label. A `formula` may name item
+    features too; all its terms but ``item`` and ``item`` by context become dyad features.
     """
 
     _uses = frozenset({"contexts", "labels", "dyads", "sparse"})
@@ -186,7 +198,8 @@ class JointPL(_WithItemEffects, wire_name="JointPL"):
     Φ is the dyad features: those that the rankings carry, or an X of shape (n, K, d). Context
     and item features are ignored. This is the rank-ordered logit model of survey analysis, and
     linear listwise learning to rank. The parameters are those of `BilinPL`; `fit_intercept` has
-    no effect, since a constant cancels within a ranking.
+    no effect, since a constant cancels within a ranking. A `formula` may name the columns of all
+    three tables, and each of its terms becomes part of Φ.
 
     Attributes
     ----------

@@ -10,6 +10,7 @@ from dyad._utils.memory import dense, require_memory
 from dyad._utils.messages import Message, Option, show_some
 from dyad.inference.information import DesignRows, refuse_many
 from dyad.inference.summary import Coefficients
+from dyad.models.linear.formula_names import named_by_formula
 from dyad.models.linear.scaling import Scaling
 from dyad.models.linear.utility import item_side
 from dyad.rankings.batch import Batch, labels_of
@@ -58,15 +59,15 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
         [] if encoding is None else encoding.references()
         for encoding in (encodings.contexts, encodings.items, encodings.dyads)
     )
-    effects, first_effects = [], []
-    if schema.uses_labels or schema.uses_ids:
+    effects, first_effects, place = [], [], 0
+    if schema.uses_labels or schema.uses_ids or (schema.formula and schema.formula.identity):
         labels = list(map(str, schema.labels()))
         place = 0 if reference is None else match_ids(schema.labels(), pd.Index([reference]))[0]
         if place < 0:
             raise ValueError(f"there is no item {reference!r}; they are {show_some(labels)}")
         if schema.uses_labels:
             columns, first_columns = labels, [labels[place]]
-        else:
+        elif schema.uses_ids:
             effects = [f"item={label}" for label in labels]
             first_effects = [effects[place]]
     elif reference is not None:
@@ -89,7 +90,7 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
         for gains in (scaling.gain, scaling.item_gain, scaling.dyad_gain)
     )
     whole = replace(scaling, gain=gain, item_gain=item_gain, dyad_gain=dyad_gain, intercept=1.0)
-    return Coefficients(
+    plain = Coefficients(
         pd.Index(
             [f"{row}:{column}" for row in rows for column in columns] + columns + dyads + effects
         ),
@@ -104,6 +105,7 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
         [name for first, side in sides for name in first if name in side],
         is_intercept,
     )
+    return plain if schema.formula is None else named_by_formula(plain, schema, scaling, place)
 
 
 def _names(columns: Any, count: int, letter: str) -> list[str]:
