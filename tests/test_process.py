@@ -30,7 +30,8 @@ def test_import_is_light_and_leaves_subnormals_alone():
     assert not {"dyad", "sklearn"} & set(sys.modules)
     import dyad
     tiny = float("1e-310")
-    print(tiny * 1.0 > 0, {"numba", "matplotlib", "dask", "lightgbm", "formulaic"} & set(sys.modules))
+    slow = {"numba", "matplotlib", "dask", "lightgbm", "formulaic"}
+    print(tiny * 1.0 > 0, slow & set(sys.modules))
     """
     assert run(code) == "True set()"
 

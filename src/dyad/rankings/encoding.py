@@ -183,9 +183,10 @@ class Encoding:
                 set(columns) != set(self.names) or given.isna().any(axis=None)
             ):
                 return self.encode(given, what, keep_dense=keep_dense)
-        elif isinstance(given, pd.DataFrame) and not self.names.isin(given.columns).all():
+        elif isinstance(given, pd.DataFrame):
             # Text would be refused as no number, though the fault is the column that is lacking.
-            if any(dtype.kind == "O" for dtype in given.dtypes):
+            has_text = any(dtype.kind == "O" for dtype in given.dtypes)
+            if has_text and not self.names.isin(given.columns).all():
                 return self.encode(given, what)
         return read_features(given, what)
 

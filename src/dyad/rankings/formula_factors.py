@@ -261,7 +261,7 @@ class _Interpreter:
             return values
         if name == "bs":
             options.setdefault("extrapolation", "extend")
-        stored = {} if self.states is None else next(self.states, {})
+        stored: dict[str, Any] = {} if self.states is None else next(self.states, {})
         state = {key: np.array(v) if isinstance(v, list) else v for key, v in stored.items()}
         transform: Any = IMPLEMENTED[name]
         result = transform(values, **options, _state=state)

@@ -67,14 +67,16 @@ def encodings_for(X: Any, text: str | None) -> Encodings:
     for name, values in X.items():
         if name in named and values.dtype.kind == "O":
             columns.append(Column.of(name, values.astype("category"), impute=False))
-        elif name in named:
+        # Any column of numbers stays, so that an error about a misspelt name can offer it.
+        elif name in named or (isinstance(name, str) and _is_finite(values)):
             columns.append(Column(name))
-        # A column of numbers stays, so that an error about a misspelt name can offer it.
-        elif isinstance(name, str) and values.dtype.kind in "biuf":
-            if np.isfinite(values.to_numpy(np.float64, na_value=np.nan)).all():
-                columns.append(Column(name))
     is_named = any(isinstance(name, str) for name in X.columns)
     return Encodings(Encoding(tuple(columns))) if is_named else NO_ENCODINGS
+
+
+def _is_finite(values: pd.Series) -> bool:
+    is_number = values.dtype.kind in "biuf"
+    return is_number and bool(np.isfinite(values.to_numpy(np.float64, na_value=np.nan)).all())
 
 
 def _columns(data: Rankings, side: str) -> Encoding:

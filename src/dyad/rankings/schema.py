@@ -236,7 +236,7 @@ class Schema:
         return pd.RangeIndex(self.n_items) if self.item_names is None else self.item_names
 
     def align(self, data: Rankings, *, warn_new: bool = True, items: Any = None) -> Batch:
-        """Return the data in the model's terms; `items` is `inputs.items_of`, if that is at hand."""
+        """Return the data in the model's terms; `items` is `inputs.items_of`, if at hand."""
         if self.source is not None:
             data = data._recoded(self.encodings)
             given = self.source.align(data, items=items)
@@ -406,7 +406,7 @@ class Schema:
         return LabelledItems(values, self._identify(values, names)) if self.uses_ids else values
 
     def _identify(self, values: Any, names: pd.Index | None) -> Ints:
-        """Return each item's label: by its name if both sides have names, or else by its features."""
+        """Return each item's label: by name if both sides have names, or else by features."""
         assert self.items is not None
         if names is not None and self.item_names is not None:
             numbered = pd.api.types.is_numeric_dtype(self.item_names)
