@@ -16,6 +16,7 @@ import dyad
 import dyad.distributed
 from dyad import BilinPL, IdentifiabilityWarning, JointPL, LinPL, Rankings
 from dyad.cli import main
+from dyad.rankings.formula_syntax import parse
 from dyad.solvers.checkpoint import Checkpoint
 
 KINDS = [BilinPL, LinPL, JointPL]
@@ -276,6 +277,11 @@ def test_errors_about_tables():
         BilinPL(formula=MIXED).fit(DATA).predict(PEOPLE.drop(columns="age"))
     with pytest.raises(ValueError, match="member of an ensemble"):
         dyad.EnsemblePL(estimators=[BilinPL(formula="price"), BilinPL()]).fit(DATA)
+
+
+def test_a_long_sum():
+    names = [f"x{j}" for j in range(1200)]
+    assert parse(f"price * ({' + '.join(names)})").names == ["price", *names]
 
 
 def test_a_column_called_item_is_that_column():

@@ -151,7 +151,7 @@ def _count(node: Any) -> float:
         return 1
     if symbol == ".":
         raise ValueError("a formula cannot use '.'; name its columns")
-    counts = [min(_count(argument), _MOST_TERMS + 1) for argument in node.args]
+    counts = [min(_count(operand), _MOST_TERMS + 1) for operand in _operands(node)]
     if symbol in ("**", "^"):
         power = str(node.args[1])
         if not power.isdecimal() or not 0 < int(power) <= _MOST_POWER:
@@ -160,19 +160,27 @@ def _count(node: Any) -> float:
     return sum(counts) + (0 if symbol in ("+", "-") else math.prod(counts))
 
 
-def _summands(node: Any) -> Iterator[Any]:
+def _operands(node: Any) -> list[Any]:
+    """Return a node's arguments; a sum is flattened, since it may nest too deep to recurse."""
+    return list(_summands(node, removed=True)) if _symbol(node) in ("+", "-") else node.args
+
+
+def _summands(node: Any, *, removed: bool = False) -> Iterator[Any]:
+    """Yield the parts of a sum; with `removed`, also those after a minus."""
     waiting = [node]
     while waiting:
         node = waiting.pop()
         if _symbol(node) in ("+", "-"):
-            waiting += node.args if _symbol(node) == "+" else node.args[:-1]
+            waiting += node.args if removed or _symbol(node) == "+" else node.args[:-1]
         else:
             yield node
 
 
 def _expands(node: Any) -> bool:
     symbol = _symbol(node)
-    return symbol is not None and (symbol not in ("+", "-", ":") or any(map(_expands, node.args)))
+    return symbol is not None and (
+        symbol not in ("+", "-", ":") or any(map(_expands, _operands(node)))
+    )
 
 
 def _terms(node: Any) -> tuple[Term, ...]:
