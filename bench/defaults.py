@@ -100,6 +100,7 @@ def held_out(folds, model):
     figures = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", IdentifiabilityWarning)  # a fold may lack an item
+        warnings.filterwarnings("ignore", ".* has stray values")  # the data are used as they come
         for train, test in folds:
             utilities = model.fit(train).utilities(test)
             figures.append([kendall_tau(test, utilities=utilities), log_loss(test, utilities)])

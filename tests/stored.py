@@ -34,6 +34,18 @@ MODELS = [
 ]
 
 
+# Models that fill what version 2 added, by the name of their files.
+SINCE_2 = {
+    "item-effects": dyad.BilinPL(item_effects=True),
+    "label-effects": dyad.LinPL(item_effects=True),
+    "formula": dyad.BilinPL(formula="own + price * (bs(age, df=4) + city) + log(price):own"),
+    "strengths": dyad.LinPL(alpha={"interactions": 3, "main_effects": 0.1, "dyad_features": 1}),
+    "stack-with-ids": dyad.EnsemblePL(
+        estimators=[dyad.BilinPL(item_effects=True), dyad.BilinPL(alpha=1)], random_state=0
+    ),
+}
+
+
 @cache
 def rankings():
     person, drink = np.divmod(np.arange(72), 3)
@@ -64,8 +76,8 @@ def answers(model):
 
 if __name__ == "__main__":
     (folder := FOLDER / f"v{len(versions.VERSIONS)}").mkdir(parents=True, exist_ok=True)
-    for model in MODELS:
-        if not (path := folder / f"{type(model).__name__}.dyad").exists():
+    for name, model in ({type(model).__name__: model for model in MODELS} | SINCE_2).items():
+        if not (path := folder / f"{name}.dyad").exists():
             fitted(model).save(path)
             path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")
     if not (folder / "shards").exists():

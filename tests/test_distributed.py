@@ -44,6 +44,14 @@ def test_the_local_optimum(client, paths, model):
         assert np.linalg.norm(model.coef_ - local.coef_) < 1e-8 * np.linalg.norm(local.coef_)
 
 
+def test_item_effects_and_held_out_contexts_give_the_local_model(client):
+    data = DATA[:100]
+    local = BilinPL(item_effects=True).fit(data)
+    remote = fit(BilinPL(item_effects=True), [data[:40], data[40:]], client)
+    assert remote.alphas_ == pytest.approx(local.alphas_, rel=0.01)
+    assert_allclose(remote.utilities(DATA), local.utilities(DATA), atol=1e-3)
+
+
 def test_a_network_equals_its_local_fit(client, paths):
     model = PLNet(hidden_layer_sizes=4, solver="lbfgs", alpha=1, tol=3e-3, random_state=0)
     expected = clone(model).fit(paths).utilities(DATA)
@@ -70,7 +78,14 @@ def test_sequential_models_are_refused():
 
 
 def test_the_command_takes_a_scheduler(client, paths, tmp_path):
-    options = ["--scheduler", client.scheduler.address, "-o", str(tmp_path / "model")]
+    options = [
+        "-m",
+        "BilinPL",
+        "--scheduler",
+        client.scheduler.address,
+        "-o",
+        str(tmp_path / "model"),
+    ]
     assert main(["fit", str(paths[0].parent), *options]) == 0
     assert_allclose(dyad.load(tmp_path / "model").coef_, BilinPL().fit(DATA).coef_, rtol=1e-7)
 

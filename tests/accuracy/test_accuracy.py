@@ -1,10 +1,12 @@
 """Default parameters on the papers' data."""
 
+import defaults
 import experiments
 import numpy as np
 import pytest
 
-from dyad import BilinPL, PLNet
+from dyad import BilinPL, LinPL, PlackettLuce, PLNet
+from dyad.model_selection import k_fold
 
 
 def mean_tau(model, ga_tsp, M, N):
@@ -23,6 +25,32 @@ def test_bilinpl_reaches_table_4(shared, ga_tsp):
     errors = table["sd"].to_numpy() * np.sqrt(2 / 10)  # of a difference between two such means
     assert np.all(ours > table["tau"] - 3 * errors)
     assert ours.mean() > table["tau"].mean() - np.linalg.norm(errors) / len(table)
+
+
+def test_linpl_learns_from_a_few_observations_of_each_label(ga_tsp):
+    assert mean_tau(LinPL(), ga_tsp, 5, 90) >= 0.55  # published: 0.575
+
+
+@pytest.mark.parametrize(
+    ("dataset", "least_tau"), [("bundled", 0.775), ("OPENML-WEKA", 0.43), ("carconf", 0.21)]
+)
+def test_the_defaults_do_not_lose_to_a_model_without_features(shared, dataset, least_tau):
+    folds = list(k_fold(defaults.load(shared.folder, dataset), random_state=1))
+    simple = defaults.held_out(folds, PlackettLuce())[1]
+    for model in LinPL(), BilinPL(item_effects=True):
+        tau, loss = defaults.held_out(folds, model)
+        assert tau >= least_tau
+        assert loss < 1.01 * simple
+
+
+def test_the_table_of_defaults_resumes(shared, tmp_path, capsys, monkeypatch):
+    arguments = [str(shared.folder), "--only", "iris", "--out", str(tmp_path), "--jobs", "1"]
+    defaults.main(arguments)
+    first = capsys.readouterr().out
+    assert "| iris | LinPL | 0.8" in first
+    monkeypatch.setattr(defaults, "load", None)
+    defaults.main(arguments)
+    assert capsys.readouterr().out == first
 
 
 def test_plnet_reaches_table_4(ga_tsp):

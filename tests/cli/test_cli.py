@@ -132,9 +132,52 @@ def test_an_aslib_model_ranks_from_a_feature_file(run, shared):
 
 def test_convert_and_fit_shards(run):
     assert "4 shards" in run(f"convert {DATA} --shard-rows 50 -o shards")[0]
-    run("fit shards -o sharded.dyad --checkpoint progress")
-    run(f"fit {DATA} -o m.dyad")
+    run("fit shards -o sharded.dyad --checkpoint progress --model BilinPL")
+    run(f"fit {DATA} -o m.dyad --model BilinPL")
     assert_allclose(dyad.load("sharded.dyad").coef_, dyad.load("m.dyad").coef_, atol=1e-5)
+
+
+@pytest.fixture
+def humped(run):
+    """Make the middle methods the best, which no line in their depth can say."""
+    results = pd.read_csv("results.csv", dtype={"method": str})
+    results["quality"] -= results["method"].map(dict(zip(NAMES, [4, 1, 0, 1, 4], strict=True)))
+    results.to_csv("results.csv", index=False)
+
+
+@pytest.mark.usefixtures("humped")
+def test_item_effects_are_turned_on_for_a_user_who_chose_nothing(run):
+    run(f"convert {DATA} --shard-rows 100 -o shards")
+    for data in DATA, "shards":
+        assert "Item effects are on," in run(f"fit {data} -o m.dyad")[1]
+        assert dyad.load("m.dyad").item_effects_.argmax() in (1, 2, 3)
+    for choice in "--model BilinPL", "--alpha 1", "--formula depth", "--set item_effects=false":
+        assert "Item effects" not in run(f"fit {DATA} {choice} -o m.dyad")[1]
+        assert not dyad.load("m.dyad").item_effects
+    out, err = run(f"evaluate {DATA} --csv")
+    assert "Item effects are on in 5 of 5 folds" in err
+    assert table(out)["tau"][0] > table(run(f"evaluate {DATA} -m BilinPL --csv")[0])["tau"][0] + 0.1
+    assert "Item effects" not in run(f"evaluate {DATA} --hold-out items --folds 2")[1]
+
+
+def test_item_effects_stay_off_where_the_features_say_it_all(run):
+    results = pd.read_csv("results.csv", dtype={"method": str})
+    copies = [results.assign(method=f"{n}:" + results["method"]) for n in range(2)]
+    pd.concat(copies).to_csv("results.csv", index=False)
+    methods = pd.DataFrame({"method": [f"{n}:{name}" for n in range(2) for name in NAMES]})
+    features = pd.get_dummies(NAMES * 2, dtype=int).set_axis(list("abcde"), axis=1)
+    methods.join(features).to_csv("methods.csv", index=False)
+    assert "Item effects" not in run(f"fit {DATA} -o m.dyad")[1]
+    assert not dyad.load("m.dyad").item_effects
+
+
+@pytest.mark.usefixtures("humped")
+def test_a_fit_begun_without_item_effects_is_finished_without(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("dyad.solvers.checkpoint.Checkpoint.finish", lambda _: None)
+        run(f"fit {DATA} --model BilinPL --checkpoint progress -o m.dyad")
+    assert "Item effects" not in run(f"fit {DATA} --checkpoint progress -o m.dyad")[1]
+    assert not dyad.load("m.dyad").item_effects
 
 
 @pytest.mark.parametrize(
@@ -159,7 +202,7 @@ def test_convert_and_fit_shards(run):
     ],
 )
 def test_a_mistake_gets_one_line(run, command, message):
-    run(f"fit {DATA} -o m.dyad")
+    run(f"fit {DATA} --model BilinPL -o m.dyad")
     out, err = run(command, status=1)
     assert out == ""
     assert err.splitlines()[-1].startswith("dyad: error: ")

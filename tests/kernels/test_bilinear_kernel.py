@@ -123,3 +123,22 @@ def test_sgd_equals_a_step_by_step_loop(seed, shape):
         arrays, True, X, rankings.items, features, columns, beta, rate, decay, 5, -np.inf
     ) == (12, 12)
     assert_allclose(np.append(columns.T, beta), w, atol=1e-12)
+
+
+@given(plain.seeds, st.sampled_from([1.0, 1e15]))
+def test_sgd_decays_each_block_by_its_own_rate(seed, strongest):
+    rng = np.random.default_rng(seed)
+    rankings = plain.random_rankings(rng, r=2, c=3, d=2)
+    arrays, effects = rankings._checked()._arrays.chunk(), np.zeros(rankings.n_items)
+    Z = np.hstack([plain.design_matrix(rankings), np.eye(len(effects))[arrays.items]])
+    w, rate, decays = np.zeros(Z.shape[1]), 0.05, np.array([strongest, 0.1, 5, 2])
+    for t in range(len(rankings)):
+        rows = Z[arrays.offsets[t] : arrays.offsets[t + 1]]
+        w -= rate * rows.T @ pl_loss(rows @ w, rankings[t])[1]
+        w /= 1 + rate * np.repeat(decays, [6, 3, 2, len(effects)])
+
+    X = np.column_stack([rankings.contexts, np.ones(len(rankings))])
+    columns, beta = np.zeros((3, 3)), np.zeros(2)
+    data = arrays, True, X, rankings.items, arrays.features
+    sgd.descend(*data, columns, beta, rate, 0, 0, -np.inf, decays, effects, arrays.items)
+    assert_allclose(np.concatenate([columns.T.ravel(), beta, effects]), w, atol=1e-12)

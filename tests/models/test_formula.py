@@ -299,7 +299,6 @@ def test_a_data_frame_of_contexts_may_hold_categories():
 
 
 # Beside item effects, only the penalty determines the effect of a price that each item keeps.
-@pytest.mark.filterwarnings("ignore:these shares depend", "ignore:.*held at 0. 'item=")
 @pytest.mark.parametrize("item_effects", [False, True])
 @pytest.mark.parametrize("formula", FORMULAS)
 @pytest.mark.parametrize("kind", KINDS)

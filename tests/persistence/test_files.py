@@ -53,6 +53,14 @@ def test_stored_models_open_and_answer_as_they_did(model):
         assert_allclose(stored.answers(dyad.load(path)), expected, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", stored.SINCE_2)
+def test_stored_models_of_version_2_answer_as_they_did(name):
+    for path in (folder / f"{name}.dyad" for folder in VERSIONS[1:]):
+        assert json.loads(members(path)["dyadrank.json"])["version"] >= 2
+        expected = json.loads(path.with_suffix(".json").read_text())
+        assert_allclose(stored.answers(dyad.load(path)), expected, rtol=1e-5, atol=1e-6)
+
+
 @each_model
 def test_the_format_changes_only_with_its_version(model, tmp_path):
     (model := stored.fitted(clone(model))).save(path := tmp_path / f"{type(model).__name__}.dyad")

@@ -37,9 +37,9 @@ def register(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    tables = load_ga_tsp(as_frames=True)
-    rankings = read(tables[2], *tables[:2], score="tour_length", lower_is_better=True)
-    problems = rankings.names
+    contexts, items, results = load_ga_tsp(as_frames=True)
+    rankings = read(results, contexts, items, score="tour_length", lower_is_better=True)
+    problems = contexts.index
     if args.problem not in problems:
         raise ValueError(
             f"there is no problem {args.problem!r}; try {problems[0]} to {problems[-1]}"

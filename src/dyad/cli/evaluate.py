@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold
 from dyad import IdentifiabilityWarning, Rankings, metrics
 from dyad._utils.progress import Progress
 from dyad.baselines import AverageRanks
+from dyad.cli.item_effects import effects_help, left_open, say_effects
 from dyad.cli.models import add_model_options, build_models, read_samples
 from dyad.cli.output import add_output_options, check_output, write_table
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_rankings, say
@@ -74,7 +75,13 @@ def _ranking_folds(models: list[Any], args: argparse.Namespace) -> Iterator[tupl
     named |= {} if rankings._anonymous else {"average ranks": AverageRanks()}
 
     splits = k_fold(rankings, hold_out=args.hold_out, n_splits=args.folds, random_state=args.seed)
+    # An effect is of no use for an item that is new.
+    choose, n_with_effects = left_open(args) and args.hold_out in ("contexts", "dyads"), 0
     for train, test in splits:
+        if choose:
+            effects = effects_help(models[0], train)
+            models[0].set_params(item_effects=effects)
+            n_with_effects += effects
         figures = {}
         for name, model in named.items():
             fitted = clone(model).fit(train)
@@ -88,6 +95,8 @@ def _ranking_folds(models: list[Any], args: argparse.Namespace) -> Iterator[tupl
         elif rankings._arrays.scores is not None and args.hold_out in ("contexts", "dyads"):
             figures["single best"] = _figures(test, _mean_scores(train)[test.item_index], args.top)
         yield total_weight(test._arrays), figures
+    if n_with_effects:
+        say_effects(f" in {n_with_effects} of {args.folds} folds")
 
 
 def _figures(test: Rankings, utilities: Any, k: int) -> dict[str, float]:

@@ -3,14 +3,19 @@
 import argparse
 import inspect
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dyad import distributed
-from dyad.cli.models import add_model_options, build_models, read_samples
+from sklearn.base import clone
+
+from dyad import Rankings, distributed
+from dyad.cli.item_effects import effects_help, left_open, say_effects
+from dyad.cli.models import add_model_options, build_models, describe_penalty, read_samples
 from dyad.cli.output import check_output
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_rankings, say
 from dyad.rankings.files import is_shard_folder, shard_paths
+from dyad.solvers.checkpoint import OtherFitError
 
 
 def register(commands: Any) -> None:
@@ -46,12 +51,27 @@ def _run(args: argparse.Namespace) -> None:
         data = (read_rankings(args.data, options_of(args)),)
 
     start = time.perf_counter()
-    if args.scheduler is None:
-        model.fit(*data, **extra)
+    fit = partial(_fit, data, args.scheduler, extra)
+    if left_open(args) and effects_help(model, _at_hand(data[0])):
+        try:
+            model = fit(clone(model).set_params(item_effects=True))
+            say_effects()
+        except OtherFitError:  # a fit that began without them is finished without them
+            fit(model)
     else:
-        client = None if args.scheduler == "local" else args.scheduler
-        model = distributed.fit(model, data[0], client, **extra)
+        fit(model)
     seconds = time.perf_counter() - start
     model.save(args.output)
-    penalty = f" with alpha {model.alpha_:g}" if hasattr(model, "alpha_") else ""
+    penalty = f" with alpha {describe_penalty(model)}" if hasattr(model, "alpha_") else ""
     print(f"Fitted {type(model).__name__}{penalty} in {seconds:.2f} s; it is in {args.output}")
+
+
+def _at_hand(data: Any) -> Rankings:
+    """Return the rankings, or the first of their shards."""
+    return data if isinstance(data, Rankings) else Rankings.load(data[0], mmap=True)
+
+
+def _fit(data: tuple[Any, ...], scheduler: str | None, extra: dict[str, Any], model: Any) -> Any:
+    if scheduler is None:
+        return model.fit(*data, **extra)
+    return distributed.fit(model, data[0], None if scheduler == "local" else scheduler, **extra)

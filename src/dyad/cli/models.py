@@ -29,7 +29,6 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
         metavar="NAME",
         type=_kind,
         nargs="+" if several else 1,
-        default=MODELS[:1],
         help=f"{', '.join(kind.__name__ for kind in MODELS)} (default: {MODELS[0].__name__})",
     )
     group.add_argument("--alpha", type=_value, help="the penalty; 0 is maximum likelihood")
@@ -68,11 +67,11 @@ def build_models(args: argparse.Namespace) -> list[Any]:
     given = {name: _value(text) for name, _, text in (pair.partition("=") for pair in args.set)}
     given |= {} if args.alpha is None else {"alpha": args.alpha}
     given |= {} if args.formula is None else {"formula": args.formula}
-    models = [kind() for kind in args.model]
+    models = [kind() for kind in args.model or MODELS[:1]]
     known = sorted({name for model in models for name in model.get_params()})
     unknown = given.keys() - known
     if unknown:
-        names = " and ".join(kind.__name__ for kind in args.model)
+        names = " and ".join(type(model).__name__ for model in models)
         raise ValueError(
             f"{names}: no parameter {min(unknown)!r} among {', '.join(known) or 'none'}"
         )
@@ -83,6 +82,14 @@ def build_models(args: argparse.Namespace) -> list[Any]:
     if any(isinstance(model, SiDRa) != (args.label is not None) for model in models):
         raise ValueError("SiDRa learns from classes and needs --label; no other model takes it")
     return models
+
+
+def describe_penalty(model: Any) -> str:
+    """Return a model's strength, or that of each block if they differ."""
+    strengths = getattr(model, "alphas_", {})
+    if len(set(strengths.values())) < 2:
+        return f"{model.alpha_:g}"
+    return ", ".join(f"{value:g} on {name.replace('_', ' ')}" for name, value in strengths.items())
 
 
 def read_samples(args: argparse.Namespace) -> tuple[pd.DataFrame, Any]:

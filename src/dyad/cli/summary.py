@@ -10,6 +10,7 @@ import pandas as pd
 
 from dyad import EnsemblePL, inference, load
 from dyad._utils.messages import Message, Option
+from dyad.cli.models import describe_penalty
 from dyad.cli.output import add_output_options, check_output, write_table
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, table_for
 from dyad.io.reader import read_source
@@ -86,7 +87,7 @@ def _run(args: argparse.Namespace) -> None:
         lines.append(f"References, held at 0: {', '.join(facts['references'])}")
     if facts["alpha"]:
         lines.append(
-            f"The penalty {facts['alpha']:g} shrinks the coefficients, and the errors are "
+            f"The penalty {describe_penalty(model)} shrinks the coefficients, and the errors are "
             "posterior deviations; fit with --alpha 0 for maximum likelihood"
         )
     if args.against is not None:

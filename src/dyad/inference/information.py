@@ -102,6 +102,12 @@ class Information:
             vectors[:, values < _FLAT] / sizes[:, None],
         )
 
+    def pinned(self, block: slice) -> Information:
+        """Return the information without the null directions that move some parameters."""
+        basis = np.linalg.qr(self.null_space)[0]
+        moves, directions = np.linalg.eigh(basis[block].T @ basis[block])
+        return replace(self, null_space=basis @ directions[:, moves < _FLAT])
+
     def inverse(self, strengths: Floats) -> Floats:
         """Return the inverse of the penalised Hessian; along `null_space` it is arbitrary."""
         matrix = self.hessian + np.diag(strengths)

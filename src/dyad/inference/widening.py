@@ -2,7 +2,7 @@
 
 Intervals at a plugged-in penalty are too narrow on small data, most of all where it comes out too
 strong. So the estimate and its variance are averaged over the penalty's posterior, under Laplace's
-approximation and a flat prior on the weights' deviation (Gelman, 2006).
+approximation and a flat prior on the weights' variance (Morris and Tang, 2011).
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ def widening(inverse: Floats, theta: Floats, strengths: Floats, block: slice) ->
     coordinates, through = theta[block] @ axes, inverse[:, block] @ axes
     factors = (trials - alpha) / (variances * (curvatures + trials))
     log_marginal = -0.5 * np.sum(np.log1p(curvatures / trials) + factors * coordinates**2, axis=1)
-    posterior = softmax(log_marginal - 0.5 * np.log(trials[:, 0]))
+    posterior = softmax(log_marginal - np.log(trials[:, 0]))
     moves = factors * coordinates
     inner = moves.T * posterior @ moves + np.diag(np.maximum(-posterior @ factors, 0))
     return through @ inner @ through.T

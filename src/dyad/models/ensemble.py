@@ -19,7 +19,6 @@ from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, Ranker, check_labels
 from dyad.models.ibpl import IBPL
 from dyad.models.linear.estimators import BilinPL
-from dyad.models.neighbours import keep_if_any
 from dyad.models.plnet.estimator import PLNet
 from dyad.models.trees.boosted import BoostedPL
 from dyad.models.trees.forest import ForestPL, has_plain_labels
@@ -79,8 +78,8 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         "ties": TIES,
         **COMMON,
     }
-    _weights_for_new: Floats | None = None
-    _unseen: Flags | None = None  # items of the training table that no ranking held, which are new
+    _weights_for_new: Floats | None
+    _unseen: Flags | None  # items of the training table that no ranking held, which are new
 
     def __init__(
         self,
@@ -201,9 +200,9 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         if not all(isinstance(member, ForestPL | BoostedPL | IBPL) for member in members):
             warn_about_outliers(given, schema)
         self.estimators_, self.weights_ = members, weights[kept]
-        keep_if_any(self, "_weights_for_new", for_new[kept] if for_new.any() else None)
+        self._weights_for_new = for_new[kept] if for_new.any() else None
         unseen = item_weights(arrays) == 0
-        keep_if_any(self, "_unseen", unseen if for_new.any() and unseen.any() else None)
+        self._unseen = unseen if for_new.any() and unseen.any() else None
 
     def _stack(self, arrays: RankingArrays, utilities: Floats, uniform: Floats) -> Any:
         """Return the weights of the rows of `utilities`; one that hardly matters is 0."""

@@ -9,7 +9,7 @@ from dyad._utils.parameters import POSITIVE
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker
-from dyad.models.neighbours import NeighbourRanker, keep_if_any
+from dyad.models.neighbours import NeighbourRanker
 from dyad.rankings.batch import Batch
 from dyad.rankings.outliers import (
     fits_columns,
@@ -62,8 +62,8 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
         "prior": [POSITIVE],
         "ties": TIES,
     }
-    _quantiles: Floats | None = None
-    _shrinkage: float | None = None
+    _quantiles: Floats | None
+    _shrinkage: float | None
 
     def __init__(
         self,
@@ -83,13 +83,13 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
         self.n_jobs = n_jobs
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
-        keep_if_any(self, "_shrinkage", None)
+        self._shrinkage = None
         super()._fit(batch, schema)
 
     def _measure(self, contexts: Floats, weights: Floats) -> None:
         super()._measure(contexts, weights)
         quantiles = quantiles_of_swollen(contexts, self._moments) if self.scale else None
-        keep_if_any(self, "_quantiles", quantiles)
+        self._quantiles = quantiles
         if quantiles is not None:
             super()._measure(normal_scores(contexts, quantiles), weights)
         self._moments = with_plain_indicators(self._moments)

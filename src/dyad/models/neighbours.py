@@ -141,13 +141,6 @@ class NeighbourRanker(Ranker):
         return utilities
 
 
-def keep_if_any(model: Ranker, name: str, value: Any) -> None:
-    """Set an attribute that the class defines as None, or drop an earlier fit's if it is None."""
-    model.__dict__.pop(name, None)
-    if value is not None:
-        setattr(model, name, value)
-
-
 def _nearest(search: NearestNeighbors, points: Floats, k: int) -> tuple[Floats, Ints]:
     """Return the distances and indices of each point's k nearest training points."""
     step = max(16, int(_SEARCH_WORK / (search.n_samples_fit_ * (points.shape[1] + 50))))

@@ -12,6 +12,10 @@ FIELDS: dict[str, dict[str, Any]] = {
     "Scaling": {"n_effects": 0},
     "Schema": {"uses_ids": False, "formula": None, "source": None},
     **{name: {"_alphas": None, "_item_effects": None} for name in _LINEAR},
+    "IBPL": {"_quantiles": None, "_shrinkage": None},
+    "ForestPL": {"_quantiles": None},
+    "BoostedPL": {"_trends": None},
+    "EnsemblePL": {"_weights_for_new": None, "_unseen": None},
 }
 PARAMETERS: dict[str, dict[str, Any]] = {
     name: {"item_effects": False, "formula": None} for name in _LINEAR[:3]

@@ -43,7 +43,7 @@ def coefficients(model: Any, ax: Any = None) -> Any:
         columns = list(getattr(model, "item_feature_names_", range(W.shape[1])))
         if model._schema.uses_labels:
             columns, side = list(model.item_names_), "label"
-        if model.fit_intercept:
+        if model.intercept_.any():
             W, rows = np.vstack([W, model.intercept_]), [*rows, "(intercept)"]
     ax = _heat_map(ax, W, rows, columns, "weight", "RdBu_r", -1)
     ax.set(xlabel=side, ylabel="context feature")

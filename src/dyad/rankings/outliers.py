@@ -193,6 +193,11 @@ def with_plain_indicators(moments: Moments) -> Moments:
     return replace(moments, variance=np.where(flags, 1.0, moments.variance))
 
 
+def unit_weight(weight: float, n: int) -> float:
+    """Return the weight of one observation: 1, or the mean of weights too small to be counts."""
+    return weight / n if _is_tiny(weight / n, n) else 1.0
+
+
 def without_tiny_weights(arrays: RankingArrays) -> RankingArrays:
     """Return informative rankings with a mean weight of 1, if theirs are too small to be counts."""
     if arrays.weights is None:

@@ -27,6 +27,10 @@ _CHECKED_ROWS = 4096
 _FREE_TO_CHANGE = ("max_iter", "n_jobs", "verbose")
 
 
+class OtherFitError(ValueError):
+    """A checkpoint belongs to other data or parameters."""
+
+
 class Checkpoint:
     """A solver's state between its iterations. Without a path, nothing is kept.
 
@@ -42,7 +46,7 @@ class Checkpoint:
             with archive.reporting_damage(path):
                 found, self.state = stored["fingerprint"], dict(stored["state"])
             if found != fingerprint:
-                raise ValueError(
+                raise OtherFitError(
                     Message(
                         f"{path} is the checkpoint of a fit with other data or parameters; delete "
                         "it, or pass another file as ",

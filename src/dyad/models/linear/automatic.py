@@ -75,7 +75,7 @@ class _Sample:
 
     def validate(self, problem: Problem, start: Penalty) -> Setting:
         """Return the setting of the least held-out loss."""
-        limits = log_limits(problem.at_origin)
+        limits = log_limits(problem)
         if _are_ids(self._batch, self.folds):
             limits.pop("interactions", None)
         n_folds = int(np.ceil(_ENOUGH_HELD_OUT * N_FOLDS / self.folds.n_units))

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import replace
 from numbers import Real
+from operator import concat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,6 +41,7 @@ from dyad.models.parametric import ParametricPL, Training
 from dyad.rankings import Rankings
 from dyad.rankings.batch import Batch, all_pairs, labels_of
 from dyad.rankings.formula_syntax import parse
+from dyad.rankings.outliers import find_swamped, warn_about_tiny_weights, warn_swamped
 from dyad.rankings.schema import Schema, by_label
 from dyad.solvers import mm
 from dyad.solvers.parts import LocalParts
@@ -47,6 +49,7 @@ from dyadcore.parallel import slices
 from dyadcore.sparse_design import design_for
 
 _VECTORS_HELD = 40  # L-BFGS's history, the gradients in flight, and temporaries
+_WEIGHT_PER_ALPHA = 10  # below this, a penalty shrinks much
 _MOST_KEPT_BYTES, _MOST_WRITTEN_CELLS = 1 << 26, 1 << 22
 _MOST_SAVED_WEIGHTS, _MOST_SAVING_WORK = 512, 2e10
 
@@ -163,6 +166,7 @@ class LinearRanker(ParametricPL):
     def _train(self, training: Training) -> None:
         if self.selective and self.solver != "sgd":
             raise ValueError("selective=True samples rankings one by one, so it needs solver='sgd'")
+        self._warn_about_data(training)
         # A checkpoint with one settled strength is from a fit that damped no column.
         damp = not isinstance(self.alpha, Real) and "alpha" not in training.checkpoint.state
         self._set_estimate(
@@ -175,6 +179,17 @@ class LinearRanker(ParametricPL):
             and parts[0].n_bytes <= _MOST_KEPT_BYTES
         ):
             self._training = parts[0]
+
+    def _warn_about_data(self, training: Training) -> None:
+        stats, schema = training.stats, training.schema
+        warn_swamped(training.parts.total(find_swamped, stats.moments, combine=concat), schema)
+        if isinstance(self.alpha, Real):
+            warn_about_tiny_weights(
+                schema.model,
+                stats.weight,
+                stats.n_informative,
+                _WEIGHT_PER_ALPHA * float(self.alpha),
+            )
 
     def _continue(self, training: Training) -> None:
         before = None
@@ -339,6 +354,9 @@ class LinearRanker(ParametricPL):
                 Message("this model does not hold its training data, so pass ", Option("rankings"))
             )
         penalty = penalty_of(self._scaling, self._alphas or self.alpha_)
+        if self._scaling.n_effects and self.alpha_:
+            # The penalty says how much of an item's strength its features get.
+            information = information.pinned(self._scaling.blocks["item_effects"])
         chosen = self._scaling.used_blocks if self._alphas and self.alpha == "auto" else []
         return LinearFit(
             self._theta,
@@ -375,7 +393,8 @@ class LinearRanker(ParametricPL):
             needs them for `cluster`, or if it has over 512 weights.
         reference : item, optional
             The label that the others are compared with; by default, the first. Each category's
-            reference is its first level. References have no row.
+            reference is its first level. References have no row. Penalised item effects beside
+            item features are shown as they are, unless a reference is given.
         robust : bool
             Whether to use sandwich errors, which hold even if the model is wrong.
         cluster : (n,) ids or "context", optional
@@ -394,10 +413,13 @@ class LinearRanker(ParametricPL):
         """
         z_crit, fit = critical_value(level), self._linear_fit(rankings)
         covariance, kind = fit.covariance(robust, cluster, weight_type)
-        reported = coefficients(self._schema, self._scaling, reference)
-        table = coefficient_table(
-            reported, fit.theta, covariance, fit.information.null_space, z_crit
-        )
+        reported = coefficients(self._schema, self._scaling, reference, bool(self.alpha_))
+        null_space = fit.information.null_space
+        if reference is not None and self._scaling.n_effects and self.alpha_:
+            common_shift = np.zeros(len(fit.theta))
+            common_shift[self._scaling.blocks["item_effects"]] = 1
+            null_space = np.column_stack([null_space, common_shift])
+        table = coefficient_table(reported, fit.theta, covariance, null_space, z_crit)
         table.attrs = fit.statistics(weight_type) | {"errors": kind} | table.attrs
         return table
 

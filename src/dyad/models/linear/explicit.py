@@ -50,7 +50,7 @@ def design_rows(
         yield span, chunk, np.hstack(parts)
 
 
-def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficients:
+def coefficients(schema: Schema, scaling: Scaling, reference: Any, penalised: bool) -> Coefficients:
     """Return the coefficients in the user's units; `reference` is the label to hold at 0."""
     (r, c, d), encodings = schema.widths, schema.encodings
     rows, dyads = _names(schema.context_columns, r, "x"), _names(schema.dyad_columns, d, "z")
@@ -69,7 +69,7 @@ def coefficients(schema: Schema, scaling: Scaling, reference: Any) -> Coefficien
             columns, first_columns = labels, [labels[place]]
         elif schema.uses_ids:
             effects = [f"item={label}" for label in labels]
-            first_effects = [effects[place]]
+            first_effects = [] if penalised and reference is None else [effects[place]]
     elif reference is not None:
         raise ValueError(
             Message(Option("reference"), " names a label, but this model knows items by features")

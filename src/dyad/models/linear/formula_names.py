@@ -49,8 +49,7 @@ def named_by_formula(
         is_reference[j] = bool(held) or _may_repeat(formula, cell, firsts, shown)
 
     effects = list(plain.names[len(cells) :])
-    if effects:
-        references.append(effects[reference])
+    references += [name for name in plain.references if name in effects]
     order = [*sorted(range(len(cells)), key=keys.__getitem__), *range(len(cells), scaling.size)]
     # The constants of the items are held last, so that a feature that repeats them is named.
     is_constant = [len(cell) == 1 and formula.is_identity(*cell) for cell in cells]

@@ -15,6 +15,7 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.models.linear.curvature import Curvature
 from dyad.models.linear.problem import Problem
+from dyad.rankings.outliers import unit_weight
 from dyad.solvers import lbfgs
 from dyad.solvers.checkpoint import Checkpoint
 from dyad.solvers.objective import Point
@@ -24,6 +25,7 @@ _LOOSE = 1e-3
 _ROUNDS = 20
 _MAX_STEP = np.log(100)  # how far one round trusts the quadratic
 _SETTLED = 0.1
+_FLOOR_RANKINGS = 100
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,17 @@ class Choice:
     df: float = 0.0
 
 
-def log_limits(at_origin: Curvature) -> dict[str, tuple[float, float]]:
+def log_limits(problem: Problem) -> dict[str, tuple[float, float]]:
     """Return the range of the log strength, for each block of which the data say something.
 
     Data without a signal would drive a strength to infinity, and separable data to 0.
     """
-    spectra = at_origin.hessian.spectra()
+    spectra, stats = problem.at_origin.hessian.spectra(), problem.training.stats
+    # The more data are separable, the surer a model may be, so the floor does not grow with them.
+    floor = 1e-6 * min(1, _FLOOR_RANKINGS / max(stats.weight, stats.n_informative))
     return {
-        name: (np.log(1e-6 * values[values > 0].min()), np.log(100 * values.max()))
-        for name in at_origin.hessian.scaling.used_blocks
+        name: (np.log(floor * values[values > 0].min()), np.log(100 * values.max()))
+        for name in problem.scaling.used_blocks
         if (values := spectra[name][0]).any()
     }
 
@@ -54,7 +58,8 @@ def log_limits(at_origin: Curvature) -> dict[str, tuple[float, float]]:
 def maximise(problem: Problem, max_iter: int, progress: Progress, checkpoint: Checkpoint) -> Choice:
     """Return the penalty of the greatest marginal likelihood."""
     objective, curvature, state = problem.objective, problem.at_origin, checkpoint.state
-    blocks, limits = problem.scaling.blocks, log_limits(curvature)
+    blocks, limits = problem.scaling.blocks, log_limits(problem)
+    unit = unit_weight(objective.stats.weight, objective.stats.n_informative)
     point, n_iter, df = objective.origin, 0, 0.0
     strengths = dict.fromkeys(blocks, 1.0)
     if "round" in state:
@@ -64,7 +69,7 @@ def maximise(problem: Problem, max_iter: int, progress: Progress, checkpoint: Ch
         curvature = curvature.at(point)
     else:
         # The first estimate needs no fit. It errs on the strong side, where fits are quick.
-        strengths |= _best_strengths(point, curvature, limits)[0]
+        strengths |= _best_strengths(point, curvature, limits, unit)[0]
     for done in range(min(state.get("round", 0) + 1, _ROUNDS), _ROUNDS + 1):
         solution = lbfgs.solve(
             objective,
@@ -81,7 +86,7 @@ def maximise(problem: Problem, max_iter: int, progress: Progress, checkpoint: Ch
             name: np.clip(np.log(strengths[name]) + np.array([-_MAX_STEP, _MAX_STEP]), *bounds)
             for name, bounds in limits.items()
         }
-        found, df = _best_strengths(point, curvature, near)
+        found, df = _best_strengths(point, curvature, near, unit)
         moves = [abs(np.log(found[name] / strengths[name])) for name in found]
         strengths = strengths | found
         if max(moves, default=0) < _SETTLED or n_iter >= max_iter:
@@ -93,20 +98,23 @@ def maximise(problem: Problem, max_iter: int, progress: Progress, checkpoint: Ch
 
 
 def _best_strengths(
-    point: Point, curvature: Curvature, limits: dict[str, Any]
+    point: Point, curvature: Curvature, limits: dict[str, Any], unit: float
 ) -> tuple[dict[str, float], float]:
-    """Return each block's best strength if the others stay put, and the degrees of freedom."""
+    """Return each block's best strength if the others stay put, and the degrees of freedom.
+
+    `unit` is the weight that counts as one observation.
+    """
     spectra, strengths, df = curvature.hessian.spectra(), {}, 0.0
     for name, bounds in limits.items():
         values, into = spectra[name]
         linear_term = values * into(point.theta) - into(point.nll_gradient)
-        strengths[name] = _best_for_quadratic(values, linear_term, bounds)
+        strengths[name] = _best_for_quadratic(values, linear_term / np.sqrt(unit), bounds)
         df += float(np.sum(values / (values + strengths[name])))
     return strengths, df
 
 
 def _best_for_quadratic(values: Floats, linear_term: Floats, bounds: Any) -> float:
-    """Return the best strength within log bounds, if the NLL is ½ Σ value · θ² − linear_term · θ."""
+    """Return the best strength in log bounds, for an NLL of ½ Σ value · θ² − linear_term · θ."""
     squares = linear_term**2
 
     def negative_log_marginal(log_alpha: float) -> float:

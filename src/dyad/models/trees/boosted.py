@@ -17,7 +17,6 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, check_labels
-from dyad.models.neighbours import keep_if_any
 from dyad.models.trees.forest import has_plain_labels
 from dyad.rankings.algebra import (
     effective_weights,
@@ -106,7 +105,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         "ties": TIES,
         **COMMON,
     }
-    _trends: Floats | None = None
+    _trends: Floats | None
 
     def __init__(
         self,
@@ -198,7 +197,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
             )
         self._trees, self._values = trees, values
         (self._codes, trends), self._n_outputs = describe(batch), n_outputs
-        keep_if_any(self, "_trends", trends)
+        self._trends = trends
         self.n_iter_ = len(self._trees.roots) // n_outputs
         self.loss_curve_, self.validation_loss_curve_ = list(losses), held_losses
 

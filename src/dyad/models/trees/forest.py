@@ -22,7 +22,6 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, check_labels
-from dyad.models.neighbours import keep_if_any
 from dyad.rankings.algebra import effective_weights, mean_positions, mid_ranks
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import Moments
@@ -79,7 +78,7 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
 
     _uses = frozenset({"contexts", "labels"})
     _wire_attributes: ClassVar[dict[str, str]] = {"_lists": "_rankings"}
-    _quantiles: Floats | None = None
+    _quantiles: Floats | None
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_estimators": [COUNT],
         "splitter": [StrOptions({"random", "best"})],
@@ -157,7 +156,7 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
         self._starts = offsets_from(np.bincount(leaves, minlength=trees.n_leaves))
         self._trees = trees
         self._moments = moments
-        keep_if_any(self, "_quantiles", quantiles)
+        self._quantiles = quantiles
         self._rankings = replace(arrays, weights=weights)
         self.min_samples_leaf_ = size
         self.feature_importances_ = gains / (gains.sum() or 1)
