@@ -27,6 +27,7 @@ def test_bilinpl_reaches_table_4(shared, ga_tsp):
     assert ours.mean() > table["tau"].mean() - np.linalg.norm(errors) / len(table)
 
 
+@pytest.mark.filterwarnings("ignore:these labels never occur")
 def test_linpl_learns_from_a_few_observations_of_each_label(ga_tsp):
     assert mean_tau(LinPL(), ga_tsp, 5, 90) >= 0.55  # published: 0.575
 
