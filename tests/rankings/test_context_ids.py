@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 import dyad
 from dyad import Rankings
 from dyad.rankings import files
-from dyad.rankings.schema import Schema, read_data
+from dyad.rankings.arguments import read_data
+from dyad.rankings.schema import Schema
 from dyad.rankings.shards import ShardSchema, list_shards, without_items
 
 ORDERINGS = [[0, 1], [1, 2], [2, 0], [0, 2], [1, 0], [2, 1]]

@@ -15,7 +15,7 @@ from dyad.cli.output import add_output_options, check_output, write_table
 from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, table_for
 from dyad.io.reader import read_source
 from dyad.io.table.options import Options
-from dyad.models.linear.base import LinearRanker
+from dyad.models.linear.reports import LinearRanker
 
 
 def register(commands: Any) -> None:

@@ -24,11 +24,12 @@ from dyad.models.retrieval import best_of_rows, read_excluded, search
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import effective_weights, item_weights
+from dyad.rankings.arguments import read_data, with_cube
 from dyad.rankings.batch import Batch, all_pairs, features_of
 from dyad.rankings.encoding import Encodings, read_encoded
 from dyad.rankings.formula_fitting import encodings_for, schema_for
 from dyad.rankings.ids import explicit_names
-from dyad.rankings.schema import Schema, read_data, warn_unseen, with_cube
+from dyad.rankings.schema import Schema, warn_unseen
 from dyad.rankings.tables import Table, count_axes
 from dyadcore import drivers
 from dyadcore.arrays import RankingArrays

@@ -12,8 +12,9 @@ from dyad._utils.typing import Floats, PathLike
 from dyad.likelihood.base import Likelihood
 from dyad.models.base import PLRanker, no_preferences, warn_about_labels
 from dyad.rankings import files
+from dyad.rankings.arguments import read_data
 from dyad.rankings.batch import Batch
-from dyad.rankings.schema import Schema, read_data
+from dyad.rankings.schema import Schema
 from dyad.rankings.shards import ShardSchema, list_shards
 from dyad.solvers.checkpoint import Checkpoint
 from dyad.solvers.objective import Objective

@@ -1,7 +1,6 @@
-"""What the four linear models share: their parameters, predictions and reports."""
+"""What the four linear models share: their parameters, their fit and their predictions."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from numbers import Real
 from operator import concat
 from typing import Any, ClassVar
@@ -11,7 +10,6 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.memory import require_memory
-from dyad._utils.messages import Message, Option, show
 from dyad._utils.parameters import (
     AUTO,
     COMMON,
@@ -22,12 +20,8 @@ from dyad._utils.parameters import (
     StrOptions,
 )
 from dyad._utils.typing import Floats
-from dyad.inference.fit import LinearFit, critical_value
-from dyad.inference.information import DesignRows, Information, refuse_many
-from dyad.inference.shares import share_table, shares_with_gradients
-from dyad.inference.summary import coefficient_table
+from dyad.inference.information import Information
 from dyad.likelihood import TIES
-from dyad.models.linear.explicit import coefficients, design_rows
 from dyad.models.linear.fitting import (
     DEFAULT_TOL,
     Estimate,
@@ -38,7 +32,6 @@ from dyad.models.linear.fitting import (
 from dyad.models.linear.problem import Form
 from dyad.models.linear.utility import item_side
 from dyad.models.parametric import ParametricPL, Training
-from dyad.rankings import Rankings
 from dyad.rankings.batch import Batch, all_pairs, labels_of
 from dyad.rankings.formula_syntax import parse
 from dyad.rankings.outliers import find_swamped, warn_about_tiny_weights, warn_swamped
@@ -51,15 +44,10 @@ from dyadcore.sparse_design import design_for
 _VECTORS_HELD = 40  # L-BFGS's history, the gradients in flight, and temporaries
 _WEIGHT_PER_ALPHA = 10  # below this, a penalty shrinks much
 _MOST_KEPT_BYTES, _MOST_WRITTEN_CELLS = 1 << 26, 1 << 22
-_MOST_SAVED_WEIGHTS, _MOST_SAVING_WORK = 512, 2e10
 
 
-class LinearRanker(ParametricPL):
-    """Utilities xᵀWy + βᵀz. A subclass says which features it uses, and how it shows W and β.
-
-    Standard errors need the training data. A model holds on to small data, without a copy, and
-    `save` keeps what follows from them; otherwise they are passed again.
-    """
+class LinearModel(ParametricPL):
+    """Utilities xᵀWy + βᵀz. A subclass says which features it uses, and how it shows W and β."""
 
     _wire_attributes: ClassVar[dict[str, str]] = {"_stream": "_online"}
     _training: Batch | None = None
@@ -233,17 +221,6 @@ class LinearRanker(ParametricPL):
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_training"}
 
-    def _state(self) -> dict[str, Any]:
-        state, batch = super()._state(), self._training
-        if batch is not None:
-            size = len(self._theta)
-            if (
-                size <= _MOST_SAVED_WEIGHTS
-                and batch.arrays.n_entries * size**2 <= _MOST_SAVING_WORK
-            ):
-                state["_information"] = self._measure(batch)
-        return state
-
     def _is_sound(self) -> bool:
         if self.formula is not None:
             parse(self.formula)
@@ -324,187 +301,3 @@ class LinearRanker(ParametricPL):
         return design.utilities(
             np.concatenate(blocks if effects is None else [*blocks, effects], dtype=float)
         )
-
-    def _design_rows(self, batch: Batch) -> DesignRows:
-        return design_rows(self._schema, self._scaling, self._online.moments, batch)
-
-    def _measure(self, batch: Batch) -> Information | None:
-        """Return the information in a batch, or None if it is not the training data."""
-        weights = self._effective_weights(batch.arrays)
-        found = Information.of(self._design_rows(batch), weights, self._theta, self._likelihood)
-        tolerance = 1e-5 if self._was_float32 else 1e-9
-        return None if abs(found.nll - self._online.nll) > tolerance * found.chance_nll else found
-
-    def _linear_fit(self, given: Any) -> LinearFit:
-        """Return the fit as inference takes it; `given` is the `rankings` of `summary`."""
-        check_is_fitted(self)
-        rankings, batch, information = None, self._training, self._information
-        if given is not None:
-            rankings, batch = self._read(*(given if isinstance(given, tuple) else (given, None)))
-        if batch is not None:
-            information = self._measure(batch)
-            if information is None:
-                raise ValueError(
-                    "these are not the data that the model was fitted on, or they have changed "
-                    "since; pass the training rankings, with their weights"
-                )
-        if information is None:
-            refuse_many(len(self._theta))
-            raise ValueError(
-                Message("this model does not hold its training data, so pass ", Option("rankings"))
-            )
-        penalty = penalty_of(self._scaling, self._alphas or self.alpha_)
-        if self._scaling.n_effects and self.alpha_:
-            # The penalty says how much of an item's strength its features get.
-            information = information.pinned(self._scaling.blocks["item_effects"])
-        chosen = self._scaling.used_blocks if self._alphas and self.alpha == "auto" else []
-        return LinearFit(
-            self._theta,
-            penalty.times(np.ones(len(self._theta))),
-            [penalty.blocks[name] for name in chosen],
-            self.alpha_,
-            self._likelihood,
-            information,
-            self._design_rows,
-            rankings,
-            batch,
-        )
-
-    def summary(
-        self,
-        rankings: Any = None,
-        *,
-        reference: Any = None,
-        robust: bool = False,
-        cluster: Any = None,
-        weight_type: str | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Return the coefficients with their standard errors, intervals and p-values.
-
-        At ``alpha=0`` these are the usual maximum-likelihood ones. Under a penalty, the errors
-        are posterior deviations under the normal prior that it stands for, and the coefficients
-        are shrunk towards 0.
-
-        Parameters
-        ----------
-        rankings : Rankings or (X, y), optional
-            The training data, if they take over 64 MB or the model was pickled. A saved model
-            needs them for `cluster`, or if it has over 512 weights.
-        reference : item, optional
-            The label that the others are compared with; by default, the first. Each category's
-            reference is its first level. References have no row. Penalised item effects beside
-            item features are shown as they are, unless a reference is given.
-        robust : bool
-            Whether to use sandwich errors, which hold even if the model is wrong.
-        cluster : (n,) ids or "context", optional
-            Rankings with one id may depend on each other, as one person's answers do.
-        weight_type : {"frequency", "sampling"}, optional
-            What the rankings' weights are. Whole numbers count as frequencies by default.
-        level : float
-            The intervals' coverage.
-
-        Returns
-        -------
-        DataFrame
-            With the columns coef, std_err, z, p_value, low and high. A row such as "age:price"
-            belongs to a context feature and an item feature or label. One that cannot be
-            identified is NaN, and is named in a warning. ``attrs`` has the fit's statistics.
-        """
-        z_crit, fit = critical_value(level), self._linear_fit(rankings)
-        covariance, kind = fit.covariance(robust, cluster, weight_type)
-        reported = coefficients(self._schema, self._scaling, reference, bool(self.alpha_))
-        null_space = fit.information.null_space
-        if reference is not None and self._scaling.n_effects and self.alpha_:
-            common_shift = np.zeros(len(fit.theta))
-            common_shift[self._scaling.blocks["item_effects"]] = 1
-            null_space = np.column_stack([null_space, common_shift])
-        table = coefficient_table(reported, fit.theta, covariance, null_space, z_crit)
-        table.attrs = fit.statistics(weight_type) | {"errors": kind} | table.attrs
-        return table
-
-    def aic(self, rankings: Any = None) -> float:
-        """Return 2 NLL + 2 df, with weights as frequencies; `rankings` is as in `summary`."""
-        return self._linear_fit(rankings).statistics("frequency")["aic"]
-
-    def bic(self, rankings: Any = None) -> float:
-        """Return 2 NLL + log(n) df, where n counts the rankings that hold a preference."""
-        return self._linear_fit(rankings).statistics("frequency")["bic"]
-
-    def shares(
-        self,
-        X: Any = None,
-        items: Any = None,
-        *,
-        baseline: Any = None,
-        sample_weight: Any = None,
-        rankings: Any = None,
-        robust: bool = False,
-        cluster: Any = None,
-        weight_type: str | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Return each item's mean probability of coming first, with an interval.
-
-        Parameters
-        ----------
-        X, items
-            The contexts and the items on offer, as in `predict_proba`. To ask what happens if
-            an item is added or changed, pass a table that has it so. By default, both are those
-            of the training data.
-        baseline : optional
-            Other `items`, or with dyad features another X, for the same contexts. The result
-            then has the change from their shares too; an item that one side lacks has share 0.
-        sample_weight : (n,) array, optional
-            Multiplies the weights of `Rankings`.
-        rankings, robust, cluster, weight_type, level
-            As in `summary`. The intervals are by the delta method, and take X as given.
-
-        Returns
-        -------
-        DataFrame
-            With the columns share, std_err, low and high; with a baseline, also change,
-            change_low and change_high.
-        """
-        z_crit, fit = critical_value(level), self._linear_fit(rankings)
-        covariance, _ = fit.covariance(robust, cluster, weight_type)
-        X = rankings if X is None and isinstance(rankings, Rankings) else X
-        batch, names = self._on_offer(X, items)
-        after, before = shares_with_gradients(fit, batch, names, sample_weight), None
-        if baseline is not None:
-            scenario = X, baseline
-            if self._schema.inputs.n_dyad_features:
-                scenario = baseline, None
-                if len(baseline) != len(batch.arrays):
-                    raise ValueError(
-                        f"the baseline has {len(baseline):,} contexts, and needs the same "
-                        f"{len(batch.arrays):,}"
-                    )
-            before = shares_with_gradients(fit, *self._on_offer(*scenario), sample_weight)
-        return share_table(after, before, covariance, z_crit)
-
-    def _on_offer(self, X: Any, items: Any) -> tuple[Batch, pd.Index]:
-        """Return each context's items on offer, and the items' names."""
-        schema, training = self._schema, self._training if X is None else None
-        inputs = schema.inputs
-        if inputs.n_dyad_features:
-            batch = training if training is not None and items is None else self._listed(X, items)
-        else:
-            if training is None:
-                contexts, candidates = self._given_sides(X, items)
-            else:
-                given, candidates = training.source or training, inputs.candidates(items)
-                contexts = given.context_rows(schema.model) if inputs.n_contexts else given.contexts
-            if not schema.uses_labels:
-                schema.warn_of_new(candidates)
-            batch = schema.derived(all_pairs(contexts, candidates))
-        weights = None if training is None else training.arrays.weights
-        weights = X.weights if isinstance(X, Rankings) else weights
-        names = self._describe_items(X, items)[1]
-        names = pd.RangeIndex(batch.arrays.n_items) if names is None else pd.Index(names)
-        if schema.uses_labels and (batch.items < 0).any():
-            raise ValueError(
-                f"item {show(names[np.argmin(batch.items)])} is new, and a model of labels knows "
-                "nothing of it; fit on item features to ask about new items"
-            )
-        return replace(batch, arrays=replace(batch.arrays, weights=weights)), names

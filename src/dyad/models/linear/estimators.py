@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from dyad._utils.memory import dense
 from dyad._utils.messages import show_some
 from dyad._utils.typing import Floats, Ints
-from dyad.models.linear.base import LinearRanker
+from dyad.models.linear.reports import LinearRanker
 from dyad.models.retrieval import search
 from dyad.rankings.batch import features_of
 
