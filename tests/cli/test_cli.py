@@ -160,6 +160,19 @@ def test_item_effects_are_turned_on_for_a_user_who_chose_nothing(run):
     assert "Item effects" not in run(f"evaluate {DATA} --hold-out items --folds 2")[1]
 
 
+@pytest.mark.usefixtures("humped")
+def test_many_item_effects_do_not_stop_a_summary(run, monkeypatch):
+    monkeypatch.setattr("dyad.models.linear.reports._MOST_SAVED_WEIGHTS", 5)
+    run(f"fit {DATA} -o m.dyad")
+    out, err = run("summary m.dyad --csv")
+    assert "for errors, pass the training data" in err
+    bare = table(out).set_index("coefficient")
+    full = table(run(f"summary m.dyad {DATA} --csv")[0]).set_index("coefficient")
+    assert bare["coef"]["size:depth"] == pytest.approx(full["coef"]["size:depth"])
+    assert bare["std_err"].isna().all()
+    assert full["std_err"].notna().all()
+
+
 def test_item_effects_stay_off_where_the_features_say_it_all(run):
     results = pd.read_csv("results.csv", dtype={"method": str})
     copies = [results.assign(method=f"{n}:" + results["method"]) for n in range(2)]

@@ -107,6 +107,31 @@ def test_rare_levels_help():
     assert losses[1] < losses[0] - 0.03
 
 
+@pytest.mark.filterwarnings("ignore:.*stray values")
+@pytest.mark.parametrize("side", ["contexts", "dyad_features"])
+@pytest.mark.parametrize("value", [30, 999999])
+def test_a_stray_value_costs_at_most_its_own_column(side, value):
+    rng = np.random.default_rng(0)
+    shape, W = ((600, 3), (3, 6)) if side == "contexts" else ((600, 6, 3), (3,))
+    features = rng.standard_normal(shape)
+    scores = features @ rng.standard_normal(W) + rng.gumbel(size=(600, 6))
+
+    def held_out_loss(table):
+        data = Rankings.from_scores(scores, **{side: table})
+        return loss(LinPL().fit(data[:200]), data[200:])
+
+    without = held_out_loss(features[..., 1:])
+    features.reshape(-1, 3)[3, 0] = value
+    assert held_out_loss(features) < 1.01 * without
+
+
+def test_large_weights_do_not_make_noise_count():
+    rng = np.random.default_rng(0)
+    data = sampled(np.tile(np.linspace(-1, 1, 10), (400, 1)), rng, contexts=rng.random((400, 20)))
+    model = LinPL().fit(data[:40], sample_weight=np.full(40, 1e5))
+    assert loss(model, data[40:]) < 1.01 * loss(PlackettLuce().fit(data[:40]), data[40:])
+
+
 def test_a_stray_value_is_named():
     data = dyad.datasets.make_dyad_ranking(300, coef_std=0.5, random_state=0)
     X = data.contexts.copy()
@@ -209,6 +234,24 @@ def test_an_effect_follows_the_name_or_else_the_features(doses):
     assert_allclose(extra([[3.0], [2.5]]), [effects[2], 0], atol=1e-12)
     assert_allclose(extra(items.to_numpy()), effects, atol=1e-12)
     assert_allclose(model.decision_function(X, ["e", "a"]), model.decision_function(X)[:, [4, 0]])
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_numbers_are_ids_unless_they_count_a_files_rows(doses, first):
+    items = doses[1].set_axis(pd.RangeIndex(first, first + 5, name="item"))
+    ranks = pd.DataFrame(doses[0].to_ranks(), columns=items.index)
+    model = BilinPL(item_effects=True).fit(Rankings.from_ranks(ranks, items=items))
+    utilities = model.decision_function(None)[0]
+    assert_allclose(model.decision_function(None, items + 1e-6)[0], utilities, atol=1e-4)
+    by_line = items[::-1].set_axis(pd.RangeIndex(2, 7, name="line"))
+    assert_allclose(model.decision_function(None, by_line)[0], utilities[::-1])
+
+
+def test_unnamed_twins_get_a_warning():
+    data = Rankings.from_orderings([[0, 1, 2]] * 5 + [[1, 2, 0]], items=[[1.0], [1], [2]])
+    model = BilinPL(item_effects=True).fit(data)
+    with pytest.warns(dyad.IdentifiabilityWarning, match="several training items share"):
+        model.decision_function(None, [[2.0], [3], [1]])
 
 
 @pytest.mark.parametrize(("r", "c", "n_items"), [(1, 4, 9), (6, 2, 9), (3, 2, 2500), (2, 0, 5)])

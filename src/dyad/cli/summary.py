@@ -12,7 +12,8 @@ from dyad import EnsemblePL, inference, load
 from dyad._utils.messages import Message, Option
 from dyad.cli.models import describe_penalty
 from dyad.cli.output import add_output_options, check_output, write_table
-from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, table_for
+from dyad.cli.reading import add_command, add_reading_options, options_of, read_for, say, table_for
+from dyad.inference.information import MOST_WEIGHTS
 from dyad.io.reader import read_source
 from dyad.io.table.options import Options
 from dyad.models.linear.reports import LinearRanker
@@ -57,8 +58,7 @@ def _run(args: argparse.Namespace) -> None:
     check_output(args, (".csv", ".json"))
     model, options = load(args.model_file), options_of(args)
     if not isinstance(model, LinearRanker):
-        asked = ("reference", "robust", "cluster", "weight_type", "against", "shares", "what_if")
-        if any(getattr(args, name) for name in asked):
+        if _asks_for_errors(args):
             raise ValueError(f"{type(model).__name__} is no linear model, and has no errors")
         write_table(_described(model), args)
         return
@@ -75,6 +75,13 @@ def _run(args: argparse.Namespace) -> None:
         write_table(table.reset_index(names="item"), args)
         return
 
+    if _effects_forbid_errors(model, rankings) and not _asks_for_errors(args):
+        say(
+            "With so many item effects, only the other coefficients are shown; for errors, "
+            f"pass the training data (up to {MOST_WEIGHTS:,} weights) or fit with --model BilinPL"
+        )
+        write_table(model._estimates().reset_index(names="coefficient"), args)
+        return
     table = model.summary(reference=args.reference, **errors)
     facts = table.attrs
     lines = [
@@ -102,6 +109,18 @@ def _run(args: argparse.Namespace) -> None:
     # The facts stay out of a table that another program reads.
     print("\n".join(lines) + "\n", file=sys.stderr if args.form or args.output else sys.stdout)
     write_table(table.reset_index(names="coefficient"), args)
+
+
+def _asks_for_errors(args: argparse.Namespace) -> bool:
+    asked = ("reference", "robust", "cluster", "weight_type", "against", "shares", "what_if")
+    return any(getattr(args, name) for name in asked)
+
+
+def _effects_forbid_errors(model: LinearRanker, rankings: Any) -> bool:
+    """Return whether a model has too many weights for errors, but not without its item effects."""
+    size, n_effects = model._scaling.size, model._scaling.n_effects
+    lacking = model._information is None and (rankings is None or size > MOST_WEIGHTS)
+    return bool(lacking and n_effects and size - n_effects <= MOST_WEIGHTS)
 
 
 def _clusters(args: argparse.Namespace, options: Options) -> Any:

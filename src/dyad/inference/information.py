@@ -19,7 +19,7 @@ from dyad.likelihood.base import Likelihood
 from dyad.persistence.registry import record
 from dyadcore.arrays import RankingArrays
 
-_MOST_WEIGHTS = 4096
+MOST_WEIGHTS = 4096
 _FLAT = 1e-11  # a variance below this share of the columns' own is rounding
 
 
@@ -29,10 +29,11 @@ DesignRows: TypeAlias = Iterable[tuple[Span, RankingArrays, Floats]]
 
 def refuse_many(size: int) -> None:
     """Refuse a model whose covariance matrix is too large."""
-    if size > _MOST_WEIGHTS:
+    if size > MOST_WEIGHTS:
         raise TooLargeError(
             f"standard errors would need {64 * size**2 / 1e9:,.1f} GB of memory for {size:,} "
-            f"weights, and take at most {_MOST_WEIGHTS:,}; use fewer features or labels"
+            f"weights, and take at most {MOST_WEIGHTS:,}; use fewer features or labels, or no "
+            "item effects"
         )
 
 

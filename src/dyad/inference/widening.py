@@ -2,7 +2,7 @@
 
 Intervals at a plugged-in penalty are too narrow on small data, most of all where it comes out too
 strong. So the estimate and its variance are averaged over the penalty's posterior, under Laplace's
-approximation and a flat prior on the weights' variance (Morris and Tang, 2011).
+approximation and a flat prior on the weights' variance.
 """
 
 import numpy as np

@@ -14,6 +14,9 @@ from dyadcore.parallel import slices
 
 MOST_ROWS = 2**31 - 1  # kernels index tables with 32 bits
 
+# An index of one of these names says where a file's rows stand, and not who they are.
+ROW_UNITS = ("line", "row")
+
 
 def locator(offsets: Ints, names: pd.Index | None) -> Callable[[int], str]:
     """Return a function that names the ranking in which an entry lies."""

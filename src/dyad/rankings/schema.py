@@ -18,7 +18,14 @@ from dyad.rankings.batch import Batch, ContextIds, LabelledItems, features_of, l
 from dyad.rankings.container import Rankings
 from dyad.rankings.encoding import Encodings, read_encoded
 from dyad.rankings.formula import Formula, Side, Sources
-from dyad.rankings.ids import check_indices, explicit_names, find_rows, match_ids, read_ids
+from dyad.rankings.ids import (
+    ROW_UNITS,
+    check_indices,
+    explicit_names,
+    find_rows,
+    match_ids,
+    read_ids,
+)
 from dyad.rankings.tables import Table, count_axes
 
 
@@ -299,7 +306,9 @@ class Schema:
         if count_axes(items) == 2:
             if self.items is not None:
                 table = read_encoded(items, self.encodings.items, "items")
-                return self._features(table, table.index)
+                # A column of ids is one even if it counts from 0.
+                has_ids = isinstance(items, pd.DataFrame) and items.index.name is not None
+                return self._features(table, items.index if has_ids else table.index)
             if isinstance(items, pd.DataFrame):
                 return self._by_name(items.index, True)
             raise refusal(
@@ -330,10 +339,14 @@ class Schema:
     def _identify(self, values: Any, names: pd.Index | None) -> Ints:
         """Return each item's label: by name if both sides have names, or else by features."""
         assert self.items is not None
-        if names is not None and self.item_names is not None:
-            numbered = pd.api.types.is_numeric_dtype(self.item_names)
-            if numbered or explicit_names(names) is not None:
-                return match_ids(self.item_names, names)
+        known, is_numeric = self.labels(), pd.api.types.is_numeric_dtype
+        if names is not None and (names.name not in ROW_UNITS or names.name == known.name):
+            if self.item_names is None:
+                are_ids = names.name is not None and is_numeric(names)
+            else:
+                are_ids = is_numeric(known) or explicit_names(names) is not None
+            if are_ids:
+                return match_ids(known, names)
         return match_rows_by_value(self.items.values, values)
 
     def _labelled(self, features: Any, labels: Ints) -> Any:
@@ -407,6 +420,13 @@ def match_rows_by_value(known: Any, given: Any) -> Ints:
     found = np.where((distinct[places] == given) & (counts[places] == 1), first[places], -1)
     n = min(len(known), len(given))
     found[:n] = np.where(known[:n] == given[:n], np.arange(n), found[:n])
+    twins = np.flatnonzero((distinct[places] == given) & (found < 0))
+    if len(twins):
+        warn(
+            f"rows {show_some(twins)} of the items have features that several training items "
+            "share, and are taken for new items; give the items names",
+            IdentifiabilityWarning,
+        )
     return found
 
 

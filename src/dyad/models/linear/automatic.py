@@ -8,7 +8,7 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.models.linear.cross_validation import Fold, Setting, correct
 from dyad.models.linear.marginal_likelihood import Choice, log_limits, maximise, rounded
-from dyad.models.linear.problem import Problem
+from dyad.models.linear.problem import Form, Problem
 from dyad.models.parametric import Training
 from dyad.rankings.batch import Batch
 from dyad.solvers.checkpoint import Checkpoint
@@ -79,14 +79,8 @@ class _Sample:
         if _are_ids(self._batch, self.folds):
             limits.pop("interactions", None)
         n_folds = int(np.ceil(_ENOUGH_HELD_OUT * N_FOLDS / self.folds.n_units))
-        splits = [
-            Fold(
-                Problem.of(self.weighted(self.weights * (1 - held)), problem.form),
-                self.weighted(self.weights * held),
-            )
-            for held in self.folds.held[:n_folds]
-            if held.any() and (held < 1).any()
-        ]
+        folds = (self._fold(held, problem.form) for held in self.folds.held[:n_folds])
+        splits = [fold for fold in folds if fold is not None]
         if not limits or not splits:
             return Setting(start)
         damping = problem.damping
@@ -94,6 +88,16 @@ class _Sample:
         return correct(
             splits, start, limits, heavy_tails, self.folds.n_units * len(splits) / N_FOLDS
         )
+
+    def _fold(self, held: Floats, form: Form) -> Fold | None:
+        """Return the split that holds out these shares of the rankings, unless a side is empty."""
+        if (held == 1).all():
+            return None
+        problem = Problem.of(self.weighted(self.weights * (1 - held)), form)
+        if problem.damping is not None:
+            # One stray value has a loss that no penalty but the highest would bound.
+            held = held * ~problem.damping.strays(self._batch, problem.training.stats.moments)
+        return Fold(problem, self.weighted(self.weights * held)) if held.any() else None
 
 
 def _are_ids(batch: Batch, folds: Folds) -> bool:

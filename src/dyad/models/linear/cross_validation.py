@@ -25,6 +25,7 @@ _LOOSE, _MOST_ITERATIONS = 3e-3, 100
 _CG_TOL, _CG_STEPS = 0.1, 10
 _ROUNDS = 12
 _FIRST_STEP, _LONGEST_STEP, _GROWTH = 1.5, 3.0, 1.5  # in log strength
+_START_BELOW_TOP = np.log([[1e6], [1e2]])
 _NEGLIGIBLE = 1e-3  # of the held-out loss
 # The power of the damping is searched in units that act much as those of a log strength do.
 _PER_POWER, _FIRST_POWER, _MOST_POWER = 2.0, 1.5, 4.0
@@ -107,12 +108,11 @@ def correct(
     logs = np.log([start.strengths[name] for name in names])
     ranges = [limits.get(name, (log, log)) for name, log in zip(names, logs, strict=True)]
     low, high = np.transpose([*ranges, (0, _PER_POWER * _MOST_POWER if heavy_tails else 0)])
-    # At the top of its range a block has no slope left to follow.
-    position = np.append(np.minimum(logs, high[:-1] - np.log(100)), _PER_POWER * _FIRST_POWER)
+    # Far above or below the data's greatest curvature, a block has no slope left to follow.
+    position = np.append(logs.clip(*(high[:-1] - _START_BELOW_TOP)), _PER_POWER * _FIRST_POWER)
     position = position.clip(low, high)
-    steps, before = np.full(len(position), _FIRST_STEP), np.zeros(len(position))
-    best, least = Setting(start), np.inf
-    for _ in range(_ROUNDS):
+
+    def evaluate(position: Floats) -> tuple[Setting, float, Floats]:
         strengths = dict(zip(names, map(rounded, np.exp(position[:-1])), strict=True))
         setting = Setting(replace(start, strengths=strengths), round(position[-1] / _PER_POWER, 2))
         total = np.sum([fold.evaluate(setting) for fold in folds], axis=0)
@@ -122,7 +122,18 @@ def correct(
             credit = total[0] / (2 * n_held)
             total[0] += credit * (_MOST_POWER - setting.power)
             total[-1] -= credit
-        loss, slopes = total[0], np.append(total[1:-1], total[-1] / _PER_POWER)
+        return setting, total[0], np.append(total[1:-1], total[-1] / _PER_POWER)
+
+    trial = evaluate(position)
+    if heavy_tails:
+        # A column that is damped to nothing has no slope either, so try it undamped.
+        undamped = np.append(position[:-1], 0)
+        if (other := evaluate(undamped))[1] < trial[1]:
+            position, trial = undamped, other
+    steps, before = np.full(len(position), _FIRST_STEP), np.zeros(len(position))
+    best, least = Setting(start), np.inf
+    for done in range(_ROUNDS):
+        setting, loss, slopes = evaluate(position) if done else trial
         if loss < least:
             best, least = setting, loss
         # A step grows while its slope keeps its sign, and else goes back to the secant's zero.

@@ -15,7 +15,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 
-from dyad._utils.typing import Floats
+from dyad._utils.memory import dense
+from dyad._utils.typing import Flags, Floats
 from dyad.likelihood.base import Likelihood
 from dyad.models.parametric import Training
 from dyad.rankings.algebra import item_weights
@@ -24,6 +25,7 @@ from dyad.rankings.moments import FeatureMoments, Moments, row_blocks
 from dyadcore.parallel import ordered_sum
 
 _MOST_KURTOSIS = 9.0
+_STRAY = 10  # standard deviations
 # About n / kurtosis rows carry a column's variance. A tail is heavy if they are fewer than this.
 _ENOUGH_ROWS, _HEAVY_FROM = 25, (3.0, 20.0)
 
@@ -57,9 +59,32 @@ class Damping:
         """Whether a context feature is well beyond that."""
         return bool(np.any(self.tails > np.log(2)))
 
+    def strays(self, batch: Batch, moments: FeatureMoments) -> Flags:
+        """Return the rankings of other data that hold a value far out in an ordinary column.
+
+        Where most columns have heavy tails, such a value is no stray but what is to be expected.
+        """
+        arrays = batch.arrays
+        ordinary = (self.factors[0] == 1) & (self.tails == 0)
+        if 2 * np.count_nonzero(self.tails) > len(self.tails):
+            ordinary[:] = False
+        far = _far_rows(batch.contexts, moments.contexts, ordinary)
+        far = far if arrays.context is None else far[arrays.context]
+        far = arrays.reduce(np.logical_or, far) if arrays.varying else far
+        if arrays.features is not None:
+            by_entry = _far_rows(arrays.features, moments.dyads, self.factors[2] == 1)
+            far = far | arrays.reduce(np.logical_or, by_entry)
+        return far
+
     def at_power(self, power: float) -> list[Any]:
         """Return the factors, with the contexts' tails shrunk by a power of their kurtosis."""
         return [self.factors[0] * np.exp(-power * self.tails), *self.factors[1:]]
+
+
+def _far_rows(table: Any, moments: Moments, ordinary: Flags) -> Flags:
+    columns = np.flatnonzero(ordinary & (moments.variance > 0))
+    gaps = np.abs(dense(table[:, columns]) - moments.mean[columns])
+    return np.any(gaps > _STRAY * np.sqrt(moments.variance[columns]), axis=1)
 
 
 def _kurtoses(

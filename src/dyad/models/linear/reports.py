@@ -139,6 +139,15 @@ class LinearRanker(LinearModel):
         table.attrs = fit.statistics(weight_type) | {"errors": kind} | table.attrs
         return table
 
+    def _estimates(self) -> pd.DataFrame:
+        """Return `summary`'s table without errors and item effects; it needs no training data."""
+        scaling = replace(self._scaling, n_effects=0)
+        reported = coefficients(replace(self._schema, uses_ids=False), scaling, None, True)
+        table = pd.DataFrame(
+            {"coef": reported.matrix @ self._theta[: scaling.size]}, reported.names
+        )
+        return table.reindex(columns=["coef", "std_err", "z", "p_value", "low", "high"])
+
     def aic(self, rankings: Any = None) -> float:
         """Return 2 NLL + 2 df, with weights as frequencies; `rankings` is as in `summary`."""
         return self._linear_fit(rankings).statistics("frequency")["aic"]
