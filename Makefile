@@ -16,6 +16,9 @@ EXTRA = $(BIN)/python -c "import tomllib; \
 demo: $(VENV)/built
 	$(BIN)/dyad demo
 
+# The workers fill the cores, so idle threads must not spin.
+test: export OPENBLAS_THREAD_TIMEOUT = 4
+test: export OMP_WAIT_POLICY = passive
 test: $(VENV)/built $(VENV)/test.txt
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 

@@ -48,6 +48,7 @@ def test_every_ranker(run, tmp_path, name):
     data = DATA + " --dyad-features fit" * (name == "JointPL")
     choice = f"--model {name.lower()}" + {"PLNet": " --set tol=0.01"}.get(name, "")
     choice += " --set n_estimators=10" * (name == "ForestPL")
+    choice += " --set cv=2" * (name == "EnsemblePL")
     out, err = run(f"fit {data} {choice} -o m.dyad")
     assert "Read 40 rankings of 5 items" in err
     assert "categorical: 'kind'" in err
