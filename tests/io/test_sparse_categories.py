@@ -43,7 +43,7 @@ def test_sparse_categories_give_what_dense_ones_do(tmp_path, monkeypatch):
     recoded = reference.utilities(dyad.read(table[:40], **OPTIONS))
     assert not sparse.issparse(plain._contexts.values)
 
-    monkeypatch.setattr(encoding, "_MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr(encoding, "MOST_DENSE_CELLS", 0)
     dyad.read(table, **OPTIONS).save(tmp_path / "r.dyad")
     rankings = dyad.Rankings.load(tmp_path / "r.dyad", mmap=True)
     assert sparse.issparse(rankings._contexts.values)
@@ -62,7 +62,7 @@ def test_item_categories_may_be_sparse(tmp_path, monkeypatch):
     items = pd.DataFrame({"brand": [f"b{j % 20}" for j in range(40)]}, np.arange(1, 41))
     table = pd.DataFrame({"winner": np.arange(1, 40), "loser": np.arange(2, 41)})
     plain = dyad.read(table, items=items)
-    monkeypatch.setattr(encoding, "_MOST_DENSE_CELLS", 0)
+    monkeypatch.setattr(encoding, "MOST_DENSE_CELLS", 0)
     rankings = dyad.read(table, items=items)
     assert sparse.issparse(rankings._items.values)
     assert_array_equal(rankings.items, plain.items)

@@ -10,6 +10,7 @@ from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker
 from dyad.models.neighbours import NeighbourRanker
+from dyad.rankings.algebra import sparsity
 from dyad.rankings.batch import Batch
 from dyad.rankings.outliers import (
     fits_columns,
@@ -21,7 +22,6 @@ from dyad.rankings.schema import Schema
 from dyadcore.arrays import RankingArrays
 from dyadcore.drivers import fit_neighbourhoods
 
-_SPARSE = 4  # rankings are sparse if they hold under one in so many labels
 _MOST_STRETCH = 10
 
 
@@ -98,12 +98,12 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
         return super()._points_of(normal_scores(contexts, self._quantiles))
 
     def _sizes(self, arrays: RankingArrays) -> list[int]:
-        sizes, stretch = super()._sizes(arrays), np.clip(_sparsity(arrays), 1, _MOST_STRETCH)
+        sizes, stretch = super()._sizes(arrays), np.clip(sparsity(arrays), 1, _MOST_STRETCH)
         return [round(k * stretch) for k in sizes] if stretch < len(arrays) - 1 else sizes
 
     def _calibrate(self, truth: RankingArrays, utilities: Floats) -> None:
         # A label that few neighbours rank has a worth that is mostly noise.
-        if _sparsity(truth) > 1:
+        if sparsity(truth) > 1:
             best = minimize_scalar(
                 lambda factor: self._likelihood.loss(truth, factor * utilities, 1)[0],
                 bounds=(1e-3, 1),
@@ -128,8 +128,3 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
         return fit_neighbourhoods(
             arrays, starts, neighbours.ravel(), weights.ravel(), self.prior, rule, self._n_threads
         )
-
-
-def _sparsity(arrays: RankingArrays) -> float:
-    """Return how many times shorter the rankings are than those that just count as sparse."""
-    return len(arrays) * arrays.n_items / (_SPARSE * arrays.n_entries)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
+from operator import concat
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from dyad.models.base import PLRanker, no_preferences, warn_about_labels
 from dyad.rankings import files
 from dyad.rankings.arguments import read_data
 from dyad.rankings.batch import Batch
+from dyad.rankings.outliers import find_swamped, warn_about_tiny_weights, warn_swamped
 from dyad.rankings.schema import Schema
 from dyad.rankings.shards import ShardSchema, list_shards
 from dyad.solvers.checkpoint import Checkpoint
@@ -46,6 +48,12 @@ class Training:
         """The parts, for a solver that never runs on a cluster."""
         assert isinstance(self.parts, LocalParts)
         return self.parts
+
+    def warn_about_data(self, weight_needed: float, *, tails: bool = False) -> None:
+        """Warn of swamped columns, and of tiny weights that sum to less than a penalty needs."""
+        stats, schema = self.stats, self.schema
+        warn_swamped(self.parts.total(find_swamped, stats.moments, tails, combine=concat), schema)
+        warn_about_tiny_weights(schema.model, stats.weight, stats.n_informative, weight_needed)
 
     def objective(self, utility: UtilityModel) -> Objective:
         """Return the NLL of a utility model on these data."""

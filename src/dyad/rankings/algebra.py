@@ -96,6 +96,11 @@ def total_weight(arrays: RankingArrays) -> float:
     return sum(float(effective_weights(arrays.between(*span)).sum()) for span in spans)
 
 
+def sparsity(arrays: RankingArrays) -> float:
+    """Return a quarter of the items over a ranking's mean length; above 1, rankings are sparse."""
+    return len(arrays) * arrays.n_items / (4 * arrays.n_entries)
+
+
 def item_weights(
     arrays: RankingArrays, weights_of: Callable[[RankingArrays], Floats] = effective_weights
 ) -> Floats:

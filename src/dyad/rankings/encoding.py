@@ -26,7 +26,7 @@ from dyad.rankings.tables import Table, read_features, read_numbers
 
 MISSING = "(missing)"
 # A table is stored sparse if it has more cells than this, and at most this share of them is filled.
-_MOST_DENSE_CELLS, _SPARSE_SHARE = 1 << 22, 0.1
+MOST_DENSE_CELLS, SPARSE_SHARE = 1 << 22, 0.1
 _FEWER = "use fewer categories"
 
 
@@ -141,8 +141,8 @@ class Encoding:
             raise ValueError(f"{what} lacks columns that the model needs: {show_some(lacking)}")
         names = self.names
         blocks = (block for c in self.columns for block in c.encode(frame[c.name], what))
-        is_large = len(frame) * len(names) > _MOST_DENSE_CELLS
-        if is_large and len(self.columns) <= _SPARSE_SHARE * len(names) and not keep_dense:
+        is_large = len(frame) * len(names) > MOST_DENSE_CELLS
+        if is_large and len(self.columns) <= SPARSE_SHARE * len(names) and not keep_dense:
             values = sparse.hstack(list(map(sparse.csr_array, blocks)), "csr", np.float64)
         else:
             require_memory(8.0 * len(frame) * len(names), f"encoding {what}", _FEWER)

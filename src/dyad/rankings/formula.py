@@ -18,7 +18,7 @@ from dyad._utils.messages import label
 from dyad._utils.typing import Floats, Ints
 from dyad.persistence.registry import record
 from dyad.rankings.batch import Batch, features_of, labels_of
-from dyad.rankings.encoding import Encodings
+from dyad.rankings.encoding import MOST_DENSE_CELLS, SPARSE_SHARE, Encodings
 from dyad.rankings.formula_factors import Factor, Place, Variable, identity_variable, variables_of
 from dyad.rankings.formula_syntax import names_in, parse
 from dyadcore.arrays import RankingArrays
@@ -26,7 +26,6 @@ from dyadcore.arrays import RankingArrays
 # Positions among a formula's factors. The product of none is the constant.
 Product = tuple[int, ...]
 
-_MOST_DENSE_CELLS, _SPARSE_SHARE = 1 << 22, 0.1
 _FEWER = "use fewer terms or categories"
 
 
@@ -184,7 +183,7 @@ class Formula:
             return np.empty((side.n_rows, 0))
         cells = float(side.n_rows) * self.width(products)
         parts = [self._multiplied(part, blocks, side.place) for part in products]
-        if cells > _MOST_DENSE_CELLS and sum(part.size for part in parts) <= _SPARSE_SHARE * cells:
+        if cells > MOST_DENSE_CELLS and sum(part.size for part in parts) <= SPARSE_SHARE * cells:
             return sparse.hstack(list(map(sparse.csr_array, parts)), "csr", np.float64)
         require_memory(16.0 * cells, "the formula's features", _FEWER)
         return np.ascontiguousarray(np.hstack(list(map(dense, parts))), np.float64)
@@ -216,7 +215,7 @@ class Formula:
         used, features = {k for term in terms for k in term}, np.empty(shape)
         mixed = [factor.expression for factor in self.factors if factor.side == "dyads"]
         names = {name for expression in mixed for name in names_in(expression)}
-        for span in arrays.spans(max(1, _MOST_DENSE_CELLS // shape[1])):
+        for span in arrays.spans(max(1, MOST_DENSE_CELLS // shape[1])):
             chunk = arrays.chunk(span)
             if chunk.context is None:
                 chunk = replace(chunk, context=np.arange(*span))
@@ -231,7 +230,7 @@ class Formula:
 def _row_products(left: Any, right: Any) -> Any:
     """Return the product of each left column with each right one; the right ones run fastest."""
     n, width = left.shape[0], left.shape[1] * right.shape[1]
-    if not (sparse.issparse(left) or sparse.issparse(right) or n * width > _MOST_DENSE_CELLS):
+    if not (sparse.issparse(left) or sparse.issparse(right) or n * width > MOST_DENSE_CELLS):
         return (left[:, :, None] * right[:, None, :]).reshape(n, width)
     cells = sparse.coo_array(left)
     partners = sparse.csr_array(right)[cells.row].tocoo()

@@ -43,11 +43,9 @@ class Swamped:
     is_stray: bool  # a few values stand apart, rather than ending a smooth tail
 
 
-def warn_about_outliers(
-    batch: Batch, schema: Schema, moments: FeatureMoments | None = None, *, tails: bool = False
-) -> None:
+def warn_about_outliers(batch: Batch, schema: Schema, *, tails: bool = False) -> None:
     """Warn once if stray values swamp a column or, with `tails`, if a heavy tail does."""
-    warn_swamped(find_swamped(batch, moments, tails), schema)
+    warn_swamped(find_swamped(batch, tails=tails), schema)
 
 
 def find_swamped(

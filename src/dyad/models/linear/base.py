@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from numbers import Real
-from operator import concat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,7 +33,6 @@ from dyad.models.linear.utility import item_side
 from dyad.models.parametric import ParametricPL, Training
 from dyad.rankings.batch import Batch, all_pairs, labels_of
 from dyad.rankings.formula_syntax import parse
-from dyad.rankings.outliers import find_swamped, warn_about_tiny_weights, warn_swamped
 from dyad.rankings.schema import Schema, by_label
 from dyad.solvers import mm
 from dyad.solvers.parts import LocalParts
@@ -154,7 +152,8 @@ class LinearModel(ParametricPL):
     def _train(self, training: Training) -> None:
         if self.selective and self.solver != "sgd":
             raise ValueError("selective=True samples rankings one by one, so it needs solver='sgd'")
-        self._warn_about_data(training)
+        fixed_alpha = float(self.alpha) if isinstance(self.alpha, Real) else 0.0
+        training.warn_about_data(_WEIGHT_PER_ALPHA * fixed_alpha)
         # A checkpoint with one settled strength is from a fit that damped no column.
         damp = not isinstance(self.alpha, Real) and "alpha" not in training.checkpoint.state
         self._set_estimate(
@@ -167,17 +166,6 @@ class LinearModel(ParametricPL):
             and parts[0].n_bytes <= _MOST_KEPT_BYTES
         ):
             self._training = parts[0]
-
-    def _warn_about_data(self, training: Training) -> None:
-        stats, schema = training.stats, training.schema
-        warn_swamped(training.parts.total(find_swamped, stats.moments, combine=concat), schema)
-        if isinstance(self.alpha, Real):
-            warn_about_tiny_weights(
-                schema.model,
-                stats.weight,
-                stats.n_informative,
-                _WEIGHT_PER_ALPHA * float(self.alpha),
-            )
 
     def _continue(self, training: Training) -> None:
         before = None

@@ -22,6 +22,7 @@ from dyad.models.parametric import Training
 from dyad.rankings.algebra import item_weights
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import FeatureMoments, Moments, row_blocks
+from dyad.rankings.outliers import indicators
 from dyadcore.parallel import ordered_sum
 
 _MOST_KURTOSIS = 9.0
@@ -47,11 +48,10 @@ class Damping:
         moments = training.stats.moments
         kurtoses = training.parts.total(_kurtoses, moments, training.likelihood, training.n_threads)
         n = max(training.stats.weight, training.stats.n_informative)
-        mean, heavy = moments.contexts.mean, np.clip(n / _ENOUGH_ROWS, *_HEAVY_FROM)
-        is_indicator = np.isclose(moments.contexts.variance, mean * (1 - mean), rtol=1e-6, atol=0)
+        heavy = np.clip(n / _ENOUGH_ROWS, *_HEAVY_FROM)
         return cls(
             [np.sqrt(_MOST_KURTOSIS / np.maximum(side, _MOST_KURTOSIS)) for side in kurtoses],
-            np.where(is_indicator, 0, np.log(np.maximum(kurtoses[0] / heavy, 1))),
+            np.where(indicators(moments.contexts), 0, np.log(np.maximum(kurtoses[0] / heavy, 1))),
         )
 
     @property

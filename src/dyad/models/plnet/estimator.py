@@ -3,7 +3,6 @@
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
-from operator import concat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,10 +29,7 @@ from dyad.models.plnet.utility import NetworkUtility
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import FeatureMoments, Moments, carry_over
 from dyad.rankings.outliers import (
-    find_swamped,
     indicators,
-    warn_about_tiny_weights,
-    warn_swamped,
     with_plain_indicators,
 )
 from dyad.rankings.schema import Schema
@@ -155,7 +151,7 @@ class PLNet(ParametricPL, wire_name="PLNet"):
     def _train(self, training: Training) -> None:
         stats, checkpoint = training.stats, training.checkpoint
         rng = checkpoint.first_rng(check_random_state(self.random_state))
-        self._warn_about_data(training)
+        training.warn_about_data(_WEIGHT_PER_ALPHA * self.alpha, tails=True)
         # A checkpoint without the mark is of a network that standardised its indicators.
         plain = not checkpoint.state or "plain_indicators" in checkpoint.state
         network = self._shape(training.schema, stats.moments, plain_indicators=plain)
@@ -193,14 +189,6 @@ class PLNet(ParametricPL, wire_name="PLNet"):
                 ConvergenceWarning,
             )
         self._finish(network, state, stats.moments, stats.weight, seen, best)
-
-    def _warn_about_data(self, training: Training) -> None:
-        stats, schema = training.stats, training.schema
-        warn_swamped(
-            training.parts.total(find_swamped, stats.moments, True, combine=concat), schema
-        )
-        needed = _WEIGHT_PER_ALPHA * self.alpha
-        warn_about_tiny_weights(schema.model, stats.weight, stats.n_informative, needed)
 
     def _minimise(
         self,
@@ -241,7 +229,7 @@ class PLNet(ParametricPL, wire_name="PLNet"):
             # A network that has standardised its indicators goes on doing so.
             plain = not np.allclose(self._network.gain, _gain(self._moments, False), atol=0)
         else:
-            self._warn_about_data(training)
+            training.warn_about_data(_WEIGHT_PER_ALPHA * self.alpha, tails=True)
         network = self._shape(training.schema, moments, plain_indicators=plain)
         state = _first_state(NetworkUtility(network, stats.dtype), rng)
         if fitted:

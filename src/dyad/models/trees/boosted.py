@@ -23,6 +23,7 @@ from dyad.rankings.algebra import (
     item_weights,
     mean_positions,
     mid_ranks,
+    sparsity,
     total_weight,
 )
 from dyad.rankings.batch import Batch
@@ -35,7 +36,7 @@ from dyadcore.trees import Trees
 
 _MOST_OUTPUTS = 32  # up to this many labels, each gets trees of its own
 _MOST_IDLE = 50  # rounds in a row without a split
-_SPARSE, _FEW_SIGHTINGS = 4, 100  # labels for each one in a ranking, and rankings for each label
+_FEW_SIGHTINGS = 100  # rankings for each label
 _FOLDS = 10
 _PRIOR_SIGHTINGS = 5.0
 _CELLS = 1 << 22
@@ -196,8 +197,8 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
                 IdentifiabilityWarning,
             )
         self._trees, self._values = trees, values
-        (self._codes, trends), self._n_outputs = describe(batch), n_outputs
-        self._trends = trends
+        self._codes, self._trends = describe(batch)
+        self._n_outputs = n_outputs
         self.n_iter_ = len(self._trees.roots) // n_outputs
         self.loss_curve_, self.validation_loss_curve_ = list(losses), held_losses
 
@@ -307,8 +308,7 @@ def _width(schema: Schema) -> int:
 def _is_sparse(arrays: RankingArrays) -> bool:
     """Return whether rankings hold few of the labels, and a typical label is seldom seen."""
     sightings = item_weights(arrays)
-    is_short = _SPARSE * arrays.n_entries < len(arrays) * arrays.n_items
-    return is_short and bool(np.median(sightings[sightings > 0]) < _FEW_SIGHTINGS)
+    return sparsity(arrays) > 1 and bool(np.median(sightings[sightings > 0]) < _FEW_SIGHTINGS)
 
 
 def _trends_of(batch: Batch) -> tuple[Floats, Floats]:
