@@ -11,7 +11,7 @@ EXTRA = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], \
 	sep='\n')"
 
-.PHONY: demo test test-checked test-sanitized fuzz lint wheel bench experiments records defaults clean
+.PHONY: demo test test-checked test-sanitized gpu fuzz lint wheel bench experiments records defaults clean
 
 demo: $(VENV)/built
 	$(BIN)/dyad demo
@@ -33,6 +33,13 @@ test-sanitized: build/sanitized/site $(VENV)/test.txt
 		DYAD_SIMD=$$simd PYTHONPATH=$(abspath $<) \
 		$(BIN)/python -m pytest --capture sys $(KERNEL_TESTS) $(ARGS) || exit 1; \
 	done
+
+# Checks the CUDA code against the compiled kernels, and times it beside plain PyTorch.
+gpu: export TRITON_INTERPRET = 0
+gpu: $(VENV)/built $(VENV)/test.txt $(VENV)/bench.txt
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('PyTorch finds no GPU')"
+	$(BIN)/python -m pytest tests/deep tests/device
+	$(BIN)/python -m pytest bench/test_torch.py bench/test_device.py --benchmark-quiet $(ARGS)
 
 fuzz: $(VENV)/built $(VENV)/test.txt
 	$(BIN)/python tests/fuzzing.py $(ARGS)

@@ -24,6 +24,7 @@ VECTORISED = [
     "crossed",
     "sgd",
     "plnet",
+    "lists",
     "local",
     "marginals",
     "smacof",

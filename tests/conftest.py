@@ -6,6 +6,9 @@ import pytest
 import real_data
 from hypothesis import settings
 
+# Triton reads this when it is imported. `make gpu` turns it off.
+os.environ.setdefault("TRITON_INTERPRET", "1")
+
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

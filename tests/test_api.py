@@ -15,6 +15,7 @@ from sklearn.base import clone
 import dyad
 import dyad.cli
 import dyad.plot
+import dyad.torch
 
 PINNED = Path(__file__).with_name("api.txt")
 
@@ -72,7 +73,10 @@ def surface():
         f"dyad {name}: {' '.join(sorted(parser._option_string_actions))}"
         for name, parser in commands.items()
     ]
-    return [*lines("dyad", dyad), *lines("dyad.plot", dyad.plot), *flags, *fitted_attributes()]
+    names = [
+        line for module in (dyad, dyad.plot, dyad.torch) for line in lines(module.__name__, module)
+    ]
+    return [*names, *flags, *fitted_attributes()]
 
 
 def test_the_public_surface_is_as_pinned():

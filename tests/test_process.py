@@ -47,7 +47,7 @@ def test_import_is_light_and_leaves_subnormals_alone():
     assert not {"dyad", "sklearn"} & set(sys.modules)
     from dyad import BilinPL
     tiny = float("1e-310")
-    slow = {"numba", "matplotlib", "dask", "lightgbm", "formulaic"}
+    slow = {"numba", "matplotlib", "dask", "lightgbm", "formulaic", "torch"}
     print(tiny * 1.0 > 0, slow & set(sys.modules))
     """
     assert run(code) == "True set()"

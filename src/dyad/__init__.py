@@ -43,8 +43,8 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """Import the public names on first use: scikit-learn and matplotlib are slow to load."""
-    if name == "plot":
-        return _import_module("dyad.plot")
+    if name in ("plot", "torch"):
+        return _import_module(f"dyad.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'dyad' has no attribute {name!r}")
     api = _import_module("dyad.exports")

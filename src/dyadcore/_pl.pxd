@@ -176,8 +176,10 @@ cdef inline Stages find_stages(const Block* block, const double* u, double* scra
 
 
 cdef inline double any_loss(
-    const Block* block, const double* u, double* gradient, double* scratch
+    const Block* block, const double* u, const double* stage_weights, double* gradient,
+    double* scratch,
 ) noexcept nogil:
+    """`stage_weights` is NULL, or has a weight for each tie group at its first entry."""
     cdef Stages s = find_stages(block, u, scratch)
     cdef Py_ssize_t i, k, start, stop, end
     cdef double weight, earlier, hazard, chosen, loss = 0
@@ -190,13 +192,16 @@ cdef inline double any_loss(
         while start < end:
             stop = group_stop(block, start, end)
             hazard = earlier
-            chosen = stop < end
+            chosen = 0
             if stop < end:
+                chosen = stage_weights[start] if stage_weights else 1.0
                 for k in range(start, stop):
-                    hazard += share(block, k, start, stop) * s.inverse[k]
-                    earlier += s.inverse[k]
+                    hazard += chosen * share(block, k, start, stop) * s.inverse[k]
+                    earlier += chosen * s.inverse[k]
                     log_add(&logs, s.inverse[k])
                     logs.total += s.utility[k]
+                if stage_weights:
+                    loss -= weight * chosen * log_take(&logs)
             for k in range(start, stop):
                 gradient[k] = weight * (s.worth[k] * hazard - chosen)
             earlier *= s.carry[stop - 1]
@@ -341,7 +346,7 @@ cdef inline double block_loss(
         return by_ranking(block, u, gradient, NULL, NULL)
     if not block.tied and all_within(u, entry_at(block, block.n), NARROW):
         return strict_loss(block, u, gradient, scratch)
-    return any_loss(block, u, gradient, scratch)
+    return any_loss(block, u, NULL, gradient, scratch)
 
 
 cdef inline void block_hessian(

@@ -157,7 +157,7 @@ def test_a_long_davidson_ranking_without_tie_parameters_is_plackett_luce():
 
 @pytest.mark.parametrize("name", RULES)
 @pytest.mark.parametrize(
-    "model", [dyad.BilinPL(alpha=1), dyad.PLNet(solver="lbfgs", tol=0.02)], ids=str
+    "model", [dyad.BilinPL(alpha=1), dyad.PLNet(solver="lbfgs", tol=0.02, random_state=0)], ids=str
 )
 def test_fused_kernels_agree_with_the_plain_one(name, model):
     rng = np.random.default_rng(0)
