@@ -33,12 +33,16 @@ def timed(benchmark, request):
     and returns the same function for it. A contender that is no `peer` is only noted.
     """
     alone, grow = map(request.config.getoption, ["--no-peers", "--tenfold"])
+    is_trial = request.config.getoption("--size") < 0.1  # it shows only that the code runs
 
     def run(title, contender, function, *, rounds=9, warm=True, peer=True, work=None, tenfold=None):
         if alone and not contender.startswith("dyad"):
             pytest.skip("--no-peers")
         benchmark.group = title
-        time.sleep(0.3)  # the last contender's threads spin for a while after their work
+        if is_trial:
+            rounds = 1
+        else:
+            time.sleep(0.3)  # the last contender's threads spin for a while after their work
         result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=int(warm))
         if not benchmark.stats:
             return result

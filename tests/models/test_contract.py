@@ -72,6 +72,9 @@ RANKERS = [
     if issubclass(kind, Ranker) and kind.__module__.startswith("dyad.")
 ]
 MODELS += [with_defaults(kind) for kind in RANKERS if kind not in map(type, MODELS)]
+# A model's solvers share the code that scikit-learn's checks and searches meet.
+ONE_OF_EACH = list({type(model): model for model in MODELS[::-1]}.values())[::-1]
+one_of_each = pytest.mark.parametrize("model", ONE_OF_EACH, ids=repr, indirect=True)
 # The default stack fits four members six times, so it takes only a few of the tests.
 also_the_default_stack = pytest.mark.parametrize(
     "model", [*MODELS, with_defaults(EnsemblePL)], ids=repr, indirect=True
@@ -106,7 +109,7 @@ def expected_failures(model):
 
 # JointPL takes three-dimensional X, for which scikit-learn has no checks.
 @parametrize_with_checks(
-    [m for m in MODELS if not isinstance(m, JointPL)], expected_failed_checks=expected_failures
+    [m for m in ONE_OF_EACH if not isinstance(m, JointPL)], expected_failed_checks=expected_failures
 )
 def test_scikit_learn_checks(estimator, check):
     with warnings.catch_warnings():
@@ -225,6 +228,7 @@ def check_saving(model, rankings, path):
         assert_array_equal(*(m.partial_fit(rankings).utilities(rankings) for m in (model, loaded)))
 
 
+@one_of_each
 def test_cross_validation_in_both_forms(model, features):
     rankings = bundle(model, items=None)
     scores = cross_val_score(model, rankings, cv=3)
@@ -238,6 +242,7 @@ def test_cross_validation_in_both_forms(model, features):
     assert kendall_tau(R, cross_val_predict(model, rankings, cv=3)) == pytest.approx(scores.mean())
 
 
+@one_of_each
 def test_pipeline_and_grid_search(model, features):
     pipeline = make_pipeline("passthrough" if features.ndim == 3 else StandardScaler(), model)
     grid = {f"{pipeline.steps[-1][0]}__alpha": [0.01, 1.0]} if "alpha" in model.get_params() else {}
