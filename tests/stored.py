@@ -105,3 +105,9 @@ if __name__ == "__main__":
         found = davidson_answers(model, draws_and_tails()).tolist()
         path.with_suffix(".json").write_text(json.dumps(found) + "\n")
         draws_and_tails().save(folder / "tails.dyad")
+    if not (path := folder / "DeepPL.dyad").exists():
+        from dyad.torch import DeepPL, TwoTower
+
+        towers = TwoTower(n_components=2, hidden_layer_sizes=3, cosine=True)
+        fitted(model := DeepPL(towers, schedule="cosine", max_iter=3, random_state=0)).save(path)
+        path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")

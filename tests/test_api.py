@@ -61,6 +61,8 @@ def fitted_attributes():
     for model in stored.MODELS:
         package = "dyad" if type(model).__name__ in dyad.__all__ else "dyad.baselines"
         yield from attributes(f"{package}.{type(model).__name__}()", stored.fitted(clone(model)))
+    deep = dyad.torch.DeepPL(schedule="cosine", max_iter=1)
+    yield from attributes("dyad.torch.DeepPL()", deep.fit(np.eye(4), [0, 0, 1, 1]))
     named = pd.DataFrame(np.eye(4), columns=list("abcd"))
     model = dyad.SiDRa(max_steps=1).fit(named, [0, 0, 1, 1])
     yield from (line for line in attributes("dyad.SiDRa()", model) if "names" in line)

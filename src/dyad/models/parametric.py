@@ -15,12 +15,11 @@ from dyad._utils.typing import Floats, PathLike
 from dyad.likelihood.base import Likelihood
 from dyad.likelihood.plackett_luce import CountsDraws
 from dyad.models.base import PLRanker, no_preferences, warn_about_labels
-from dyad.rankings import files
 from dyad.rankings.arguments import read_data
 from dyad.rankings.batch import Batch
 from dyad.rankings.outliers import find_swamped, warn_about_tiny_weights, warn_swamped
 from dyad.rankings.schema import Schema
-from dyad.rankings.shards import ShardSchema, list_shards
+from dyad.rankings.shards import list_shards, open_shards
 from dyad.rankings.unused import count_tied, describe_features, warn_about_tied
 from dyad.solvers.checkpoint import Checkpoint
 from dyad.solvers.objective import Objective
@@ -132,15 +131,12 @@ class ParametricPL(PLRanker):
         if sample_weight is not None:
             raise ValueError("shards carry their own weights, so sample_weight must be left out")
         self._validate_params()
-        opened = [shard.opened() for shard in shards]
-        first = ShardSchema.of(opened[0], type(self).__name__, self._inputs, self._formula)
-        aligned = [
-            first.aligned(shard.name, data, files.items_digest(data))
-            for shard, data in zip(shards, opened, strict=True)
-        ]
-        self._fit_parts(LocalParts.of(*aligned), first.schema, checkpoint)
-        self._remember_contexts(opened[0]._contexts)
-        self._warn_unused(first.features)
+        first, schema, aligned = open_shards(
+            shards, type(self).__name__, self._inputs, self._formula
+        )
+        self._fit_parts(LocalParts.of(*aligned), schema, checkpoint)
+        self._remember_contexts(first._contexts)
+        self._warn_unused(describe_features(first))
         return self
 
     def _fit(self, batch: Batch, schema: Schema) -> None:

@@ -20,7 +20,13 @@ from numpy.typing import NDArray
 from dyad._utils.memory import TooLargeError, require_memory
 from dyad._utils.typing import PathLike
 from dyad.persistence.atomic import new_file
-from dyad.persistence.codec import ARRAY_KINDS, UnknownEstimatorError, pack, unpack
+from dyad.persistence.codec import (
+    ARRAY_KINDS,
+    UnavailableError,
+    UnknownEstimatorError,
+    pack,
+    unpack,
+)
 from dyad.persistence.versions import VERSIONS
 
 _HEADER = "dyadrank.json"
@@ -68,6 +74,8 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
         yield
     except (_RefusedError, TooLargeError):
         raise
+    except UnavailableError as error:
+        raise _RefusedError(f"{path} {error}") from None
     except UnknownEstimatorError as error:
         raise _RefusedError(
             f"{path} holds the estimator {str(error)[:200]!r}, which is not defined here; import "

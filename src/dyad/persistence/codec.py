@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 from uuid import UUID
 
@@ -19,10 +20,16 @@ from dyad.persistence.versions import VERSIONS, Node, downgraded, upgraded
 
 ARRAY_KINDS = "biufM"
 _MT_WORDS = 624
+# The estimators that `import dyad` does not register, each with the module that does.
+_IN_EXTRAS = {"dyad.torch.DeepPL": "dyad.torch"}
 
 
 class UnknownEstimatorError(LookupError):
     """A file names an estimator that no imported module has registered."""
+
+
+class UnavailableError(Exception):
+    """A sound file needs something that is not at hand. The message goes on from its name."""
 
 
 class _TooNewError(Exception):
@@ -117,6 +124,11 @@ def unpack(form: Any, version: int, array: Callable[[int], NDArray[Any]]) -> Any
         return build_record(upgraded(Node(*content), version))
     if tag == "estimator":
         name, parameters, state = content
+        if name in _IN_EXTRAS:
+            try:
+                import_module(_IN_EXTRAS[name])
+            except ImportError as error:
+                raise UnavailableError(f"holds a {name}, and {error}") from None
         if name not in ESTIMATORS:
             raise UnknownEstimatorError(name)
         kind = ESTIMATORS[name]

@@ -12,6 +12,16 @@ PARAMETERS: dict[str, dict[str, Any]] = {
     name: {"max_samples": "auto"} for name in ("ForestPL", "BoostedPL")
 }
 
+# `module` is a ready module's options or another's name, and `module_` its arrays by name.
+ESTIMATORS = {
+    "dyad.torch.DeepPL": (
+        "module context_shape item_shape learning_rate schedule weight_decay batch_size shuffle "
+        "max_iter early_stopping validation_fraction n_iter_no_change tol ties device "
+        "random_state verbose",
+        "_schema _was_float32 _contextual _seen",
+    )
+}
+
 
 def has_new_values(name: str, fields: dict[str, Any]) -> bool:
     """Return whether rankings mark a censored tail, by a 2 in `tied`."""

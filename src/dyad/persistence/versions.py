@@ -39,8 +39,9 @@ def extended(
     parameters: Additions,
     records: Mapping[str, str],
     has_new_values: Callable[[str, dict[str, Any]], bool] = lambda name, fields: False,
+    estimators: Mapping[str, tuple[str, str]] | None = None,
 ) -> Version:
-    """Return a version that only adds records, and fields and parameters with their old values."""
+    """Return a version that only adds classes, and fields and parameters with their old values."""
 
     def listed(names: str, added: Additions, name: str) -> str:
         return " ".join([names, *added.get(name, {})])
@@ -64,7 +65,8 @@ def extended(
         {
             name: (listed(names, parameters, name), listed(state, fields, name))
             for name, (names, state) in before.estimators.items()
-        },
+        }
+        | dict(estimators or {}),
         upgrade,
         downgrade,
     )
@@ -80,7 +82,9 @@ def _without(values: dict[str, Any], added: dict[str, Any]) -> dict[str, Any] | 
 
 VERSIONS = [Version(v1.RECORDS, v1.ESTIMATORS)]
 VERSIONS.append(extended(VERSIONS[-1], v2.FIELDS, v2.PARAMETERS, v2.RECORDS))
-VERSIONS.append(extended(VERSIONS[-1], v3.FIELDS, v3.PARAMETERS, {}, v3.has_new_values))
+VERSIONS.append(
+    extended(VERSIONS[-1], v3.FIELDS, v3.PARAMETERS, {}, v3.has_new_values, v3.ESTIMATORS)
+)
 
 
 def newest() -> Version:

@@ -95,7 +95,7 @@ def _effect_bars(ax: Any, effects: Floats, names: Any) -> Any:
 
 
 def loss_curves(model: Any, ax: Any = None) -> Any:
-    """Draw the loss for each epoch of a `PLNet` or round of a `BoostedPL`, and where it stopped."""
+    """Draw the loss for each epoch of a network or round of a `BoostedPL`, and where it stopped."""
     check_is_fitted(model)
     if not hasattr(model, "loss_curve_"):
         raise ValueError(f"{type(model).__name__} has no loss curve to draw")

@@ -98,6 +98,19 @@ class ShardSchema:
         return batch
 
 
+def open_shards(
+    shards: list[Shard], model: str, uses: frozenset[str], formula: str | None = None
+) -> tuple[Rankings, Schema, list[Batch]]:
+    """Return the first shard's data, its schema, and all shards in the model's terms."""
+    opened = [shard.opened() for shard in shards]
+    first = ShardSchema.of(opened[0], model, uses, formula)
+    aligned = [
+        first.aligned(shard.name, data, files.items_digest(data))
+        for shard, data in zip(shards, opened, strict=True)
+    ]
+    return opened[0], first.schema, aligned
+
+
 def without_items(shard: Shard) -> tuple[Shard, str | None]:
     """Return a shard to send, and the digest of the items that it leaves behind."""
     data = shard.source
