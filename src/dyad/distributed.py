@@ -59,6 +59,11 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
             f"solver={model.solver!r} takes one step after another, and stays on one machine; "
             "use solver='lbfgs'"
         )
+    if getattr(model, "device", None) is not None:
+        raise ValueError(
+            "a cluster's workers use the compiled kernels; leave out the device, or give the "
+            "shards to the model's own fit"
+        )
     listed = list_shards([shards] if isinstance(shards, Rankings) else shards)
     if listed is None:
         raise ValueError("shards must be a folder, or a list of Rankings or of their files")

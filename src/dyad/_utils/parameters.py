@@ -12,6 +12,7 @@ POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 AUTO = StrOptions({"auto"})
 N_JOBS = [Integral, None]
+DEVICE = [str, None]
 VERBOSE = ["verbose", AUTO]
 THRESHOLD = [Interval(Real, 0, 1, closed="right")]
 COMMON = {"random_state": ["random_state"], "n_jobs": N_JOBS, "verbose": VERBOSE}

@@ -1,11 +1,13 @@
 """The base of the models that a solver fits: from memory, from shards, or batch by batch."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import concat
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
@@ -29,6 +31,9 @@ from dyad.solvers.utility import UtilityModel
 from dyadcore.arrays import RankingArrays
 from dyadcore.process import keeping_filters, serial_blas
 
+if TYPE_CHECKING:
+    from dyadcore.torch.device import Device
+
 
 @dataclass(frozen=True)
 class Training:
@@ -40,12 +45,27 @@ class Training:
     likelihood: Likelihood
     n_threads: int
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    device: Device | None = None
 
     @classmethod
-    def of(cls, parts: Parts, schema: Schema, likelihood: Likelihood, n_threads: int) -> Self:
+    def of(
+        cls,
+        parts: Parts,
+        schema: Schema,
+        likelihood: Likelihood,
+        n_threads: int,
+        device: Device | None = None,
+    ) -> Self:
         """Make the first pass over the parts."""
-        stats = parts.total(DataStats.of, likelihood, schema.uses_labels, n_threads)
-        return cls(parts, stats, schema, likelihood, n_threads)
+        sums = None if device is None else partial(_sums_on, device)
+        stats = parts.total(DataStats.of, likelihood, schema.uses_labels, n_threads, sums)
+        if (
+            device is not None
+            and isinstance(parts, LocalParts)
+            and device.can_keep(stats.n_entries)
+        ):
+            parts = parts.held()  # mapped files need not be prepared for each pass
+        return cls(parts, stats, schema, likelihood, n_threads, device=device)
 
     @property
     def local_parts(self) -> LocalParts:
@@ -63,6 +83,10 @@ class Training:
     def objective(self, utility: UtilityModel) -> Objective:
         """Return the NLL of a utility model on these data."""
         return Objective(self.parts, self.stats, utility, self.likelihood)
+
+
+def _sums_on(device: Device, table: Floats, weights: Floats, origin: Floats, _: int) -> Floats:
+    return device.power_sums(table, weights, origin, None)
 
 
 def _on_arrays(batch: Batch, function: Callable[[RankingArrays], Any]) -> Any:
@@ -89,6 +113,10 @@ class ParametricPL(PLRanker):
 
     def _refuse_early(self, schema: Schema) -> None:
         """Refuse, before any pass over the data, a model that cannot be fitted."""
+
+    def _open_device(self) -> Device | None:
+        """Return the device to fit on, if it is not the compiled kernels."""
+        return None
 
     def _condensed(self, parts: Parts, schema: Schema) -> Parts:
         """Return the parts, or others in which equal rankings are merged and counted by weights."""
@@ -147,11 +175,12 @@ class ParametricPL(PLRanker):
     ) -> None:
         with serial_blas():
             self._refuse_early(schema)
+            device = self._open_device()
             # A checkpoint knows its data as they were given.
             used = self._condensed(parts, schema) if path is None else parts
             n_threads = n_threads or self._n_threads
             likelihood = self._likelihood.for_data(partial(used.total, _on_arrays), n_threads)
-            training = Training.of(used, schema, likelihood, n_threads)
+            training = Training.of(used, schema, likelihood, n_threads, device)
             stats = training.stats
             if not stats.weight:
                 raise no_preferences(stats.n_rankings, schema.n_items)

@@ -10,7 +10,7 @@ FIELDS: dict[str, dict[str, Any]] = {
 }
 PARAMETERS: dict[str, dict[str, Any]] = {
     name: {"max_samples": "auto"} for name in ("ForestPL", "BoostedPL")
-}
+} | {name: {"device": None} for name in ("BilinPL", "LinPL", "JointPL", "PlackettLuce", "SiDRa")}
 
 # `module` is a ready module's options or another's name, and `module_` its arrays by name.
 ESTIMATORS = {

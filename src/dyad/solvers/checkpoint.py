@@ -28,7 +28,7 @@ from dyadcore.parallel import ordered_sum
 
 _PAUSE = 30  # times a write's duration, so that writing takes about 3% of a fit
 _CHECKED_ROWS = 4096
-_FREE_TO_CHANGE = ("max_iter", "n_jobs", "verbose")
+_FREE_TO_CHANGE = ("device", "max_iter", "n_jobs", "verbose")
 
 
 class OtherFitError(ValueError):

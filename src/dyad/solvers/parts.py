@@ -65,6 +65,10 @@ class LocalParts(Parts):
         """Whether this is one part, in memory."""
         return len(self) == 1 and not self._lazy
 
+    def held(self) -> LocalParts:
+        """Return the parts, made once and for all."""
+        return LocalParts(self._makers, lazy=False)
+
     def __len__(self) -> int:
         return len(self._makers)
 

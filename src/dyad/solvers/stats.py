@@ -12,7 +12,7 @@ from dyad._utils.typing import Flags, Floats, Ints
 from dyad.likelihood.base import Likelihood
 from dyad.rankings.algebra import item_weights
 from dyad.rankings.batch import Batch
-from dyad.rankings.moments import FeatureMoments
+from dyad.rankings.moments import DenseSums, FeatureMoments
 from dyadcore.drivers import compared_groups, merged_groups
 
 
@@ -35,8 +35,15 @@ class DataStats:
     label_groups: Ints
 
     @classmethod
-    def of(cls, batch: Batch, likelihood: Likelihood, labels: bool, n_threads: int) -> DataStats:
-        """Measure one part."""
+    def of(
+        cls,
+        batch: Batch,
+        likelihood: Likelihood,
+        labels: bool,
+        n_threads: int,
+        sums: DenseSums | None = None,
+    ) -> DataStats:
+        """Measure one part; `sums` adds up its dense tables in another way."""
         arrays, weights_of = batch.arrays, likelihood.effective_weights
         weights = weights_of(arrays)
         by_item: Floats = np.empty(0)
@@ -52,7 +59,7 @@ class DataStats:
             arrays.varying,
             batch.dtype,
             np.array([issparse(batch.contexts), issparse(batch.table)]),
-            FeatureMoments.of(batch, weights, by_item, n_threads),
+            FeatureMoments.of(batch, weights, by_item, n_threads, sums),
             by_item if labels else np.empty(0),
             compared_groups(arrays, weights_of) if labels else np.empty(0, np.int32),
         )

@@ -77,7 +77,7 @@ class Sample:
         whole, rows = self._training, np.flatnonzero(weights)
         part = self.batch.take(rows)
         parts = LocalParts.of(replace(part, arrays=replace(part.arrays, weights=weights[rows])))
-        return Training.of(parts, whole.schema, whole.likelihood, whole.n_threads)
+        return Training.of(parts, whole.schema, whole.likelihood, whole.n_threads, whole.device)
 
     def validate(
         self,

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from dyad._utils.devices import open_device
 from dyad._utils.memory import require_memory
-from dyad._utils.messages import Option, refusal
+from dyad._utils.messages import Message, Option, refusal, warn
 from dyad._utils.parameters import (
     AUTO,
     COMMON,
     COUNT,
+    DEVICE,
     NOT_NEGATIVE,
     POSITIVE,
     THRESHOLD,
@@ -80,6 +82,7 @@ class LinearModel(ParametricPL):
         "scale": ["boolean"],
         "item_effects": ["boolean"],
         "formula": [str, None],
+        "device": DEVICE,
         "tol": [NOT_NEGATIVE, None],
         "max_iter": [COUNT],
         "learning_rate": [POSITIVE, AUTO],
@@ -106,6 +109,7 @@ class LinearModel(ParametricPL):
         verbose: bool | str = "auto",
         item_effects: bool = False,
         formula: str | None = None,
+        device: str | None = None,
     ) -> None:
         self.alpha = alpha
         self.solver = solver
@@ -122,6 +126,7 @@ class LinearModel(ParametricPL):
         self.verbose = verbose
         self.item_effects = item_effects
         self.formula = formula
+        self.device = device
 
     @property
     def _inputs(self) -> frozenset[str]:
@@ -177,6 +182,23 @@ class LinearModel(ParametricPL):
             raise refusal("SGD cannot learn Davidson's tie parameters; ", "pass {solver='lbfgs'}")
         _require_vectors(schema, _VECTORS_OF_RESULT)
 
+    def _open_device(self) -> Any:
+        if self.device is not None and self.solver != "lbfgs":
+            raise refusal(
+                f"solver={self.solver!r} cannot run on a PyTorch device; ",
+                "leave out the device, or pass {solver='lbfgs'}",
+            )
+        device = open_device(self.device)
+        if device is not None and not self._likelihood.is_stagewise:
+            message = Message(
+                "the likelihood of ",
+                Option("ties", self.ties),
+                f" runs on the host, and only the products on {self.device!r}, so all utilities "
+                "cross in each pass; Efron's and Breslow's rules run on the device",
+            )
+            warn(message, UserWarning)
+        return device
+
     def _train(self, training: Training) -> None:
         if self.selective and self.solver != "sgd":
             raise ValueError("selective=True samples rankings one by one, so it needs solver='sgd'")
@@ -215,6 +237,11 @@ class LinearModel(ParametricPL):
         return Fitter(self, training, form)
 
     def _continue(self, training: Training) -> None:
+        if self.device is not None:
+            raise ValueError(
+                "partial_fit takes steps of SGD, which cannot run on a PyTorch device; call fit, "
+                "which also takes shards, or first call set_params(device=None)"
+            )
         _require_vectors(training.schema, VECTORS_HELD)
         before = None
         if self.__sklearn_is_fitted__():

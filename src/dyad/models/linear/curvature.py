@@ -94,10 +94,12 @@ def _sums(term: Term, weights: Floats, share: float, widest: int) -> list[Any]:
     design = (term if share == 1 else sampled(term, share)).part
     if isinstance(design, CatalogueDesign) and term.likelihood.kernel_rule is not None:
         return _catalogue_sums(design, weights, term.likelihood, widest)
-    arrays, operands, c = design.arrays, design.prepare(weights), design.shape[1]
-    items = design.items
-    if items is None and 0 < c <= _MOST_FULL_LABELS:
-        items = np.eye(c)
+    arrays, c = design.arrays, design.shape[1]
+    full_labels = design.items is None and 0 < c <= _MOST_FULL_LABELS
+    if term.utility.curvature_sums is not None:
+        floors = _LEAST_CURVATURE * term.likelihood.effective_weights(arrays)
+        return term.utility.curvature_sums(design, weights, floors, widest, full_labels)
+    operands, items = design.prepare(weights), np.eye(c) if full_labels else design.items
     # A table that the rankings share is multiplied out once, at the end.
     is_shared = items is not None and items.shape[0] <= min(arrays.n_entries, CHUNK_ENTRIES // 4)
 

@@ -10,6 +10,7 @@ kurtosis, which held-out contexts choose.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -46,7 +47,9 @@ class Damping:
     def of(cls, training: Training) -> Self:
         """Make a pass over the data."""
         moments = training.stats.moments
-        kurtoses = training.parts.total(_kurtoses, moments, training.likelihood, training.n_threads)
+        kurtoses = training.parts.total(
+            _kurtoses, moments, training.likelihood, training.n_threads, training.device
+        )
         n = max(training.stats.weight, training.stats.n_informative)
         heavy = np.clip(n / _ENOUGH_ROWS, *_HEAVY_FROM)
         return cls(
@@ -88,34 +91,33 @@ def _far_rows(table: Any, moments: Moments, ordinary: Flags) -> Flags:
 
 
 def _kurtoses(
-    batch: Batch, moments: FeatureMoments, likelihood: Likelihood, n_threads: int
+    batch: Batch, moments: FeatureMoments, likelihood: Likelihood, n_threads: int, device: Any
 ) -> list[Any]:
     """Return one part's share of each column's kurtosis."""
     arrays = batch.arrays
+    sums = partial(power_sums, n_threads=n_threads) if device is None else device.power_sums
     weights = likelihood.effective_weights(arrays)
     by_context = arrays.spread(weights) if arrays.varying else weights
     if arrays.context is not None:
         by_context = np.bincount(arrays.context, by_context, batch.contexts.shape[0])
     result: list[Any] = [
-        _fourth_moment(batch.contexts, by_context, moments.contexts, n_threads),
+        _fourth_moment(batch.contexts, by_context, moments.contexts, sums),
         0.0,
         0.0,
     ]
     if moments.items is not None:
         by_item = item_weights(arrays, likelihood.effective_weights, n_threads)
-        result[1] = _fourth_moment(batch.table, by_item, moments.items, n_threads)
+        result[1] = _fourth_moment(batch.table, by_item, moments.items, sums)
     if arrays.features is not None:
-        result[2] = _fourth_moment(
-            arrays.features, arrays.spread(weights), moments.dyads, n_threads
-        )
+        result[2] = _fourth_moment(arrays.features, arrays.spread(weights), moments.dyads, sums)
     return result
 
 
-def _fourth_moment(table: Any, weights: Floats, moments: Moments, n_threads: int) -> Floats:
+def _fourth_moment(table: Any, weights: Floats, moments: Moments, sums: Any) -> Floats:
     gain, weights = moments.gain(centred=True), weights / moments.weight
     if issparse(table):
         at_zero, columns = (moments.mean * gain) ** 4, table.indices
         excess = ((table.data - moments.mean[columns]) * gain[columns]) ** 4 - at_zero[columns]
         by_cell = np.repeat(weights, np.diff(table.indptr))
         return at_zero * weights.sum() + np.bincount(columns, by_cell * excess, len(gain))
-    return power_sums(table, weights, moments.mean, gain, n_threads)[1]
+    return sums(table, weights, moments.mean, gain)[1]

@@ -146,6 +146,9 @@ class BilinPL(_MatrixRanker, wire_name="BilinPL"):
         ``"price + price:student"``; ``item`` is the item's identity. It takes the place of
         `fit_intercept`. W gets the largest full product of context terms and item terms, and the
         other terms become dyad features; the attributes below then name these derived columns.
+    device : str, optional
+        A PyTorch device to fit on, such as "cuda"; by default, the compiled kernels do the work.
+        It needs ``solver="lbfgs"``. The fitted model predicts on the host, without PyTorch.
 
     Attributes
     ----------
@@ -253,6 +256,7 @@ class PlackettLuce(BoardRanker, ContrastRanker, wire_name="PlackettLuce"):
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
+        device: str | None = None,
     ) -> None:
         super().__init__(
             alpha=alpha,
@@ -266,6 +270,7 @@ class PlackettLuce(BoardRanker, ContrastRanker, wire_name="PlackettLuce"):
             random_state=random_state,
             n_jobs=n_jobs,
             verbose=verbose,
+            device=device,
         )
 
     def _publish(self, W: Floats, beta: Floats) -> None:

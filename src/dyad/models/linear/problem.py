@@ -66,11 +66,12 @@ class Problem:
         """The NLL as a function of θ."""
         training, schema = self.training, self.training.schema
         table = np.empty((schema.n_items, 0)) if schema.items is None else schema.items.values
-        return training.objective(
-            LinearUtility(
-                self.scaling, training.stats, schema.uses_labels, training.n_threads, table
-            )
-        )
+        args = self.scaling, training.stats, schema.uses_labels, training.n_threads, table
+        if training.device is None:
+            return training.objective(LinearUtility(*args))
+        from dyad.models.linear.device import DeviceUtility
+
+        return training.objective(DeviceUtility(training.device, *args))
 
     @cached_property
     def at_origin(self) -> Curvature:

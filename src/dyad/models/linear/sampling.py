@@ -8,7 +8,6 @@ from dyad.solvers import lbfgs
 from dyad.solvers.objective import Objective, Point, Term
 from dyad.solvers.penalty import Penalty
 from dyad.solvers.preconditioner import Preconditioner
-from dyadcore.sparse_design import design_for
 
 _CHOICES_PER_WEIGHT, _FEWEST_RANKINGS = 60, 4000
 _LEAST_SHARE, _MOST_SHARE = 0.03, 0.15
@@ -27,15 +26,7 @@ def sampled(term: Term, share: float) -> Term:
         weights=term.likelihood.effective_weights(arrays) * np.diff(cuts),
         context=rows if arrays.context is None else arrays.context,
     )
-    part = design_for(
-        arrays,
-        design.contexts,
-        design.items,
-        effects=design.n_effects > 0,
-        ties=design.ties,
-        n_threads=design.n_threads,
-        dtype=design.dtype,
-    )
+    part = term.utility.design(arrays, design.contexts, design.items, design.ties)
     return replace(term, part=part)
 
 

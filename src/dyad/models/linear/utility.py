@@ -17,6 +17,7 @@ from dyad.solvers.sgd import Schedule
 from dyad.solvers.stats import DataStats
 from dyad.solvers.stochastic import diverged
 from dyad.solvers.utility import UtilityModel
+from dyadcore.arrays import RankingArrays
 from dyadcore.design import Design, LocalMap
 from dyadcore.kernels import sgd
 from dyadcore.memory import used_rows
@@ -31,6 +32,9 @@ class LinearUtility(UtilityModel):
     `user_scaling` maps θ to the user's units, and `scaling` to those of the tables that the
     kernel sees. A table is copied only to remove an offset that costs precision.
     """
+
+    # Takes the place of the host's sums for the preconditioner, where the data lie elsewhere.
+    curvature_sums: Callable[..., list[Any]] | None = None
 
     def __init__(
         self,
@@ -84,15 +88,20 @@ class LinearUtility(UtilityModel):
         if batch.table is not None:
             items = self._shifted(items, self._item_shift, shared=True)
         features = self._shifted(arrays.features, self._dyad_shift, shared=False)
-        return design_for(
+        return self.design(
             replace(arrays, features=features),
             self._shifted(batch.contexts, self._context_shift, shared=arrays.context is not None),
             items,
-            effects=self.scaling.n_effects > 0,
-            ties=likelihood.kernel_rule,
-            n_threads=self.n_threads,
-            dtype=self._dtype,
+            likelihood.kernel_rule,
         )
+
+    def design(self, arrays: RankingArrays, contexts: Any, items: Any, ties: Any) -> Design:
+        """Return the design of some rankings and their tables."""
+        return design_for(arrays, contexts, items, **self._options(ties))
+
+    def _options(self, ties: Any) -> dict[str, Any]:
+        effects = self.scaling.n_effects > 0
+        return {"effects": effects, "ties": ties, "n_threads": self.n_threads, "dtype": self._dtype}
 
     def forward(self, part: Design, params: Floats) -> Floats:
         """Return a utility for each entry, up to a constant in each ranking."""

@@ -67,6 +67,8 @@ def _is_wide(model: Any, training: Training, form: Form) -> bool:
     stats, schema = training.stats, training.schema
     if model.solver != "lbfgs" or model.alpha == 0 or len(training.likelihood.freed().params):
         return False
+    if training.device is not None:
+        return False
     r, c, d = schema.widths
     only_labels = schema.uses_labels and not r and not d
     if only_labels or "theta" in training.checkpoint.state:

@@ -9,12 +9,14 @@ from scipy import sparse
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
+from dyad._utils.devices import open_device, require_room
 from dyad._utils.frames import as_pandas, index_of
 from dyad._utils.memory import require_memory
 from dyad._utils.messages import Message, Option
 from dyad._utils.parameters import (
     COMMON,
     COUNT,
+    DEVICE,
     NOT_NEGATIVE,
     POSITIVE,
     THRESHOLD,
@@ -37,6 +39,7 @@ from dyadcore.process import serial_blas
 
 _BLOCK_STEPS = 256
 _MOST_DECAY = 0.1  # the share of W that the first update may take away
+_SHARE_FOR_W = 0.25  # of a device's memory; the samples and a block's work need the rest
 _TILE = 2048  # comparisons scored at a time
 _SCORE_CELLS = 1 << 19
 
@@ -75,6 +78,9 @@ class SiDRa(Persistent, wire_name="SiDRa"):
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
+    device : str, optional
+        A PyTorch device to fit on, such as "cuda"; by default, the compiled kernels do the work.
+        The fitted model predicts on the host, without PyTorch.
 
     Attributes
     ----------
@@ -99,6 +105,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         "selective": ["boolean"],
         "threshold": THRESHOLD,
         "max_draws": [Interval(Integral, 1, 1000, closed="both")],
+        "device": DEVICE,
         **COMMON,
     }
 
@@ -115,6 +122,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | str = "auto",
+        device: str | None = None,
     ) -> None:
         self.max_steps = max_steps
         self.learning_rate = learning_rate
@@ -126,6 +134,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.device = device
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -162,7 +171,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
                     f" would wipe out W at every step; their product must not exceed {_MOST_DECAY}",
                 )
             )
-        n_threads = count_threads(self.n_jobs)
+        n_threads, device = count_threads(self.n_jobs), open_device(self.device)
         table = read_features(X, "X", n_threads)
         source = self._source(y, table)
         if resume:
@@ -171,7 +180,7 @@ class SiDRa(Persistent, wire_name="SiDRa"):
             scale, rng = self._scale, self._rng
         else:
             samples, rng = table.values, check_random_state(self.random_state)
-            W, scale = _identity(samples, n_threads)
+            W, scale = _identity(samples, n_threads, device)
 
         from dyadcore.sidra import Counts, Draws, DualLearner, Learner  # Numba is slow to import
 
@@ -182,13 +191,19 @@ class SiDRa(Persistent, wire_name="SiDRa"):
             "rate": self.learning_rate,
             "unit": scale**2,
             "decay": self.alpha,
-            "n_threads": n_threads,
         }
-        learner: Learner
-        if not resume and DualLearner.pays(samples, self.max_steps):
-            learner = DualLearner(W, samples, counts, self.max_steps, **settings)
+        learner: Any
+        if device is not None:
+            from dyadcore.torch.sidra import DeviceLearner
+
+            require_room(device, W.nbytes / _SHARE_FOR_W, f"W, of {len(W):,} × {len(W):,} weights,")
+            learner = DeviceLearner(device, W, samples, counts, **settings)
+        elif not resume and DualLearner.pays(samples, self.max_steps):
+            learner = DualLearner(
+                W, samples, counts, self.max_steps, n_threads=n_threads, **settings
+            )
         else:
-            learner = Learner(W, samples, counts, **settings)
+            learner = Learner(W, samples, counts, n_threads=n_threads, **settings)
         tries = self.max_draws if self.selective else 1
         with (
             serial_blas(),
@@ -319,7 +334,7 @@ def _labels_for(y: Any, table: Table) -> Any:
     return y
 
 
-def _identity(samples: Any, n_threads: int) -> tuple[Floats, float]:
+def _identity(samples: Any, n_threads: int, device: Any) -> tuple[Floats, float]:
     """Return the identity for features of unit mean square norm, and the factor that makes it."""
     from dyadcore.sidra import identity, mean_square_norm
 
@@ -329,7 +344,9 @@ def _identity(samples: Any, n_threads: int) -> tuple[Floats, float]:
         f"W, of {d:,} × {d:,} weights,",
         "use float32 or fewer features",
     )
-    mean_square = mean_square_norm(samples, n_threads)
+    mean_square = (
+        device.mean_square_norm(samples) if device else mean_square_norm(samples, n_threads)
+    )
     limit = float(np.finfo(samples.dtype).max) ** 0.25
     if not 1 / limit < mean_square < limit:
         raise ValueError(f"the rows of X have a mean square norm of {mean_square:g}; rescale them")
