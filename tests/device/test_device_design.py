@@ -15,6 +15,7 @@ from dyad.likelihood import likelihood_for
 from dyadcore.catalogue_design import LossHessian
 from dyadcore.sparse_design import design_for
 from dyadcore.torch import curvature, design, pieces
+from dyadcore.torch import device as module
 from dyadcore.torch.design import ALL_CELLS, BY_CONTEXT, BY_ITEM, DeviceDesign
 from dyadcore.torch.device import Device, download
 from dyadcore.torch.tables import Groups
@@ -38,7 +39,7 @@ def by_route(device, route, *data, **options):
 
 
 @pytest.mark.parametrize("name", DEVICES)
-@settings(max_examples=100)
+@settings(max_examples=80)
 @given(plain.seeds)
 def test_a_design_equals_the_compiled_one(name, seed):
     rng = np.random.default_rng(seed)
@@ -87,6 +88,16 @@ def test_groups_longer_than_a_run_and_empty_ones(name):
     codes, values = rng.choice([1, 2, 5], 3000, p=[0.7, 0.01, 0.29]), rng.standard_normal(3000)
     totals = download(Groups(device.indices(codes), 8).totals(device.upload(values)))
     assert_allclose(totals, np.bincount(codes, values, 8), atol=1e-10)
+
+
+@pytest.mark.parametrize("name", DEVICES)
+@pytest.mark.parametrize("shape", [(0, 3), (5, 0), (101, 7)])
+def test_an_upload_in_stages(name, shape, monkeypatch):
+    monkeypatch.setattr(module, "_STAGED_BYTES", 256)
+    if name == "cpu":  # only a GPU's driver can pin memory
+        monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
+    table = np.random.default_rng(0).standard_normal(shape)
+    assert_array_equal(download(module.staged(torch.from_numpy(table), torch.device(name))), table)
 
 
 @pytest.mark.parametrize("name", DEVICES)

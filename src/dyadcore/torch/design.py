@@ -104,7 +104,7 @@ class DeviceDesign(Design):
     def prepare(self, w: Floats) -> Any:
         """Send the parameters up, and do the projections that all pieces share."""
         sizes = [part.size for part in self.split(w)]
-        flat, beta, effects = self.device.upload(w).split(sizes)
+        flat, beta, effects = self.device.upload(w).split_with_sizes(sizes)
         W, bias = flat.view(self.shape), effects if self.n_effects else None
         dtype = getattr(torch, self.dtype.name)
         if self.plan.route != BY_ITEM:
@@ -143,8 +143,9 @@ class DeviceDesign(Design):
     ) -> tuple[float, Floats]:
         """Sum what `local` gives for each piece: a loss, and a gradient in the utilities."""
         (rows, c), n_items, route = self.shape, self.arrays.n_items, self.plan.route
-        result = self.device.zeros(1 + self.size)
-        nll, flat, beta, effects = result.split([1, rows * c, self.n_features, self.n_effects])
+        sizes = [1, rows * c, self.n_features, self.n_effects]
+        result = self.device.zeros(sum(sizes))
+        nll, flat, beta, effects = result.split_with_sizes(sizes)
         W, is_by_item = flat.view(rows, c), route == BY_ITEM and c > 0
         by_item = self.device.zeros(n_items * is_by_item, rows)
         for piece in self.pieces():

@@ -44,6 +44,14 @@ def _shared(array: NDArray[Any]) -> Tensor:
     return torch.from_numpy(np.asarray(SimpleNamespace(__array_interface__=interface, base=array)))
 
 
+def staged(source: Tensor, where: torch.device) -> Tensor:
+    """Copy a tensor without waiting. One part crosses while the next goes to pinned memory."""
+    result = torch.empty_like(source, device=where)
+    for part in slices(source.numel(), _STAGED_BYTES // source.itemsize):
+        result.view(-1)[part].copy_(source.view(-1)[part].pin_memory(), non_blocking=True)
+    return result
+
+
 def _identity(table: Any) -> tuple[Any, ...]:
     """Return what all views of the same cells have in common."""
     arrays = (table.data, table.indices, table.indptr) if issparse(table) else (table,)
@@ -74,13 +82,7 @@ class Device:
     def upload(self, array: NDArray[Any]) -> Tensor:
         """Return an array as a tensor, which on the host itself is no copy."""
         source = _shared(array)
-        if self.where.type != "cuda":
-            return source.to(self.where)
-        result = torch.empty_like(source, device=self.where)
-        # One part crosses while the next is copied to pinned memory.
-        for part in slices(array.size, _STAGED_BYTES // array.itemsize):
-            result.view(-1)[part].copy_(source.view(-1)[part].pin_memory(), non_blocking=True)
-        return result
+        return staged(source, self.where) if self.where.type == "cuda" else source.to(self.where)
 
     def indices(self, array: Ints) -> Tensor:
         """Upload indices, and only then widen them."""

@@ -170,7 +170,7 @@ class Sparse:
         """Return the table of Σ weights · A[rows] between each two offsets."""
         taken = self.take(rows)
         cells = owners(offsets, len(rows))[taken._rows] * self.width + taken.columns
-        cells, codes = cells.unique(return_inverse=True)
+        cells, codes = torch.unique(cells, return_inverse=True)
         values = Groups(codes, len(cells)).totals(taken.values * weights[taken._rows])
         offsets = torch.searchsorted(cells, count_to(len(offsets), cells) * self.width)
         return replace(self, offsets=offsets, columns=cells % self.width, values=values)
