@@ -18,6 +18,7 @@ import dyad
 from dyad import BilinPL, IdentifiabilityWarning, JointPL, LinPL, PlackettLuce, Rankings, SiDRa
 from dyad.datasets import make_dyad_ranking
 from dyad.models.linear import curvature, sampling, spikes
+from dyad.solvers.checkpoint import Checkpoint
 from dyadcore import design, drivers
 from dyadcore.torch import device as module
 from dyadcore.torch.device import Device
@@ -105,6 +106,14 @@ def test_wide_tables_and_samples(name, case, monkeypatch):
 def test_other_tie_rules_warn_that_they_run_on_the_host(name, ties, monkeypatch):
     with pytest.warns(UserWarning, match=f"likelihood of ties='{ties}' runs on the host"):
         assert_same_fit(BilinPL(alpha=1, ties=ties), random(), name, monkeypatch)
+
+
+def test_a_checkpoint_resumes_on_another_device(name, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "finish", lambda _: None)
+        expected = BilinPL(alpha=1).fit(DATA, checkpoint=tmp_path / "kept")
+    found = BilinPL(alpha=1, device=name).fit(DATA, checkpoint=tmp_path / "kept")
+    assert_allclose(found.coef_, expected.coef_, atol=1e-5)
 
 
 def test_separation_is_found(name):

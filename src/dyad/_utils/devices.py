@@ -23,7 +23,10 @@ def open_device(name: str | None) -> Device | None:
         return Device(name)
     except ValueError as error:
         raise ValueError(
-            Message(Option("device", name), f" cannot be used. {error}. Leave it out to fit here")
+            Message(
+                Option("device", name),
+                f" cannot be used. {error}. Leave it out to use the compiled kernels",
+            )
         ) from error
 
 
