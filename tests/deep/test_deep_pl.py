@@ -145,6 +145,9 @@ def test_pictures_go_wherever_tables_do():
     assert scorer("log_loss")(model, PICTURES, R) == scorer("log_loss")(flat, DATA)
     maps = dyad.unfold(model, PICTURES, ICONS, max_iter=5000), dyad.unfold(flat, X)
     assert_array_equal(maps[0].item_embedding_, maps[1].item_embedding_)
+    assert_array_equal(model.decision_function(list(torch.tensor(PICTURES))), utilities)
+    with pytest.raises(ValueError, match=r"row 1 of X has shape \(2, 2\)"):
+        model.predict([PICTURES[0], PICTURES[1, 0]])
     with pytest.raises(ValueError, match=r"X has shape \(2, 2, 1\).*takes \(1, 2, 2\)"):
         model.predict(PICTURES.reshape(N, 2, 2, 1))
 
@@ -209,6 +212,23 @@ def test_early_stopping_restores_the_best_weights():
     assert -model.log_likelihood(DATA[20:]) / 100 == pytest.approx(min(curve))
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         DeepPL(max_iter=1).fit(DATA)
+
+
+def test_huge_weights_sparse_gradients_and_a_last_ranking_alone_change_nothing():
+    def losses(is_sparse, weight, batch_size):
+        torch.manual_seed(0)
+        towers = TwoTower(convolution(), nn.Embedding(K, 8, sparse=is_sparse))
+        model = quick(towers, batch_size=batch_size, shuffle=False, max_iter=1)
+        return model.fit(PICTURES, R, np.full(N, weight)).loss_curve_
+
+    assert losses(True, 1e60, 107) == pytest.approx(losses(False, 1, 108))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_scripted_module_learns_as_the_plain_one_does():
+    module = nn.Bilinear(4, 4, 1)
+    plain, scripted = (quick(m, max_iter=2).fit(DATA) for m in (module, torch.jit.script(module)))
+    assert scripted.loss_curve_ == pytest.approx(plain.loss_curve_)
 
 
 def test_progress_is_shown(capsys):

@@ -37,7 +37,7 @@ from dyad.rankings.unused import count_tied, describe_features, warn_about_tied
 from dyad.solvers.parts import LocalParts
 from dyad.torch import weights
 from dyad.torch.scoring import Scorer, Shape, as_array, is_two_tower
-from dyad.torch.shapes import as_rows, fitted_shape, from_tensor, read_shape, shape_of
+from dyad.torch.shapes import as_rows, fitted_shape, from_tensor, read_shape, shape_of, stacked
 from dyad.torch.towers import TowerInput, TwoTower
 from dyad.torch.training import Settings, Split, seeded, train
 
@@ -209,6 +209,7 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
         if validation is not None and not self.early_stopping:
             raise ValueError("validation is for early stopping, but early_stopping is False")
         context_shape, item_shape = self._given_shapes()
+        X, items = stacked(X, "X"), stacked(items, "the items")
         if len(shape_of(X) or ()) > 2 or "dyads" not in self._inputs:
             context_shape = context_shape or shape_of(X)
         item_shape = item_shape or shape_of(items)
@@ -302,6 +303,9 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
     ) -> nn.Module:
         """Return a copy of the module, with any ready towers built."""
         module = TwoTower() if self.module is None else deepcopy(self.module)
+        for parameter in module.parameters():
+            if not parameter.is_leaf:  # a copy of TorchScript still hangs on its original
+                parameter.detach_().requires_grad_()
         if isinstance(module, TwoTower):
             n_labels = schema.n_items if schema.uses_labels else 0
             module._build(
@@ -381,6 +385,7 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
 
     def _context_rows(self, X: Any) -> Any:
         """Return contexts as a table; a stack of dyad features stays as it is."""
+        X = stacked(X, "X")
         is_cube = self._schema.n_dyad_features and len(self.context_shape_) != 2
         is_cube = is_cube and len(shape_of(X) or ()) == 2
         return as_rows(X, None if is_cube else self.context_shape_, "X")
@@ -466,6 +471,10 @@ def _item_width(schema: Schema) -> int:
 
 
 def _takes(module: nn.Module, n_arguments: int) -> bool:
+    if isinstance(module, torch.jit.ScriptModule):
+        forward: Any = module.forward
+        arguments = forward.schema.arguments[1:]
+        return sum(not a.has_default_value() for a in arguments) <= n_arguments <= len(arguments)
     try:
         inspect.signature(module.forward).bind(*range(n_arguments))
     except TypeError:
@@ -495,7 +504,7 @@ def _check_module(scorer: Scorer, parts: LocalParts, schema: Schema) -> None:
     if not _takes(module, 3 if schema.n_dyad_features else 2):
         raise TypeError(
             "the module's forward must take (contexts, items), and dyad features as a third "
-            f"argument only if the data have them; it takes {inspect.signature(module.forward)}"
+            "argument only if the data have them"
         )
     part = next(part for part in parts if part.arrays.n_entries)
     module.eval()

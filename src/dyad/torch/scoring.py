@@ -25,7 +25,7 @@ _GATHERED = 1 << 15  # entries whose vectors a prediction gathers at a time
 
 def is_two_tower(module: nn.Module) -> bool:
     """Return whether the towers alone give a module's utilities; a subclass may add to them."""
-    return type(module).forward is TwoTower.forward
+    return isinstance(module, TwoTower) and type(module).forward is TwoTower.forward
 
 
 def as_array(values: Tensor) -> Floats:

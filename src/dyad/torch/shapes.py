@@ -17,6 +17,20 @@ def from_tensor(value: Any) -> Any:
     return as_array(value) if value.is_floating_point() else value.numpy(force=True)
 
 
+def stacked(value: Any, what: str) -> Any:
+    """Return a tensor or a list of tensors as one array, and all else as it is."""
+    first = value[0] if isinstance(value, list | tuple) and value else None
+    if not isinstance(first, np.ndarray | torch.Tensor):
+        return from_tensor(value)
+    for number, row in enumerate(value):
+        if np.shape(row) != first.shape:
+            raise ValueError(
+                f"row {number} of {what} has shape {tuple(np.shape(row))}, and the first "
+                f"{tuple(first.shape)}; resize or pad them to one shape"
+            )
+    return np.stack([from_tensor(row) for row in value])
+
+
 def shape_of(value: Any) -> Shape | None:
     """Return the shape of one row of an array that is no table."""
     is_stack = isinstance(value, np.ndarray | torch.Tensor) and value.ndim > 2
@@ -25,7 +39,7 @@ def shape_of(value: Any) -> Shape | None:
 
 def as_rows(value: Any, shape: Shape | None, what: str) -> Any:
     """Return a stack of tensors of some shape as a table, and all else as it is."""
-    value = from_tensor(value)
+    value = stacked(value, what)
     found = shape_of(value)
     if found is None or shape is None:
         return value

@@ -72,10 +72,11 @@ class Split:
             kept = self.likelihood.effective_weights(part.arrays) > 0
             kept[self._held[number]] = False
             rows = np.flatnonzero(kept)
-            if shuffle:  # of even sizes, since a last batch of one would upset batch normalisation
+            # A last batch of one ranking would upset batch normalisation.
+            if shuffle:
                 groups = np.array_split(rng.permutation(rows), -(-len(rows) // size))
             else:
-                groups = np.split(rows, range(size, len(rows), size))
+                groups = np.split(rows, range(size, len(rows) - (size > 1), size))
             for group in rng.permutation(len(groups)):
                 yield part.take(groups[group])
 
@@ -128,6 +129,7 @@ def train(
     n_steps, is_cosine = data.n_steps(settings.batch_size), settings.schedule == "cosine"
     patience = settings.n_iter_no_change * -(-_FEWEST_STEPS // n_steps)
     best, best_state, mark, waited, halvings, step = math.inf, None, math.inf, 0, 0, 0
+    batch_weight = data.weight / n_steps
     figures: dict[str, float] = {}
     while len(history.losses) < settings.max_iter and halvings <= _HALVINGS:
         module.train()
@@ -137,12 +139,15 @@ def train(
             factor = _cosine(step, n_steps * settings.max_iter) if is_cosine else 0.5**halvings
             for group in optimiser.param_groups:
                 group["lr"] = settings.learning_rate * factor
-            nll = _nll(scorer, batch, data.likelihood.name)
-            total += nll.item()
+            nll = _nll(scorer, batch, data.likelihood.name, batch_weight)
+            total += nll.item() * batch_weight
             weight += float(data.likelihood.effective_weights(batch.arrays).sum())
             _require_finite(total, step, settings)
             optimiser.zero_grad()
-            (nll / (data.weight / n_steps)).backward()  # type: ignore[no-untyped-call]
+            nll.backward()  # type: ignore[no-untyped-call]
+            for weights in learnt:
+                if weights.grad is not None and weights.grad.is_sparse:  # AdamW takes none
+                    weights.grad = weights.grad.to_dense()
             optimiser.step()
             progress.step(1, epoch=len(history.losses) + 1, loss=total / weight, **figures)
         module.eval()
@@ -177,14 +182,15 @@ def _cosine(step: int, n_steps: int) -> float:
     return min(step / (_WARM_UP * n_steps), (1 + math.cos(math.pi * (step - 1) / n_steps)) / 2)
 
 
-def _nll(scorer: Scorer, batch: Batch, ties: str) -> Tensor:
-    """Return the weighted NLL of a batch."""
+def _nll(scorer: Scorer, batch: Batch, ties: str, unit: float) -> Tensor:
+    """Return the NLL of a batch, with its rankings' weights divided by `unit`."""
     chunk = batch.arrays.chunk()
     utilities = scorer.utilities(batch, chunk, at_once=True)
     if not utilities.requires_grad:
         raise ValueError("the module's utilities depend on no weights that require a gradient")
     ranks = None if chunk.tied is None else scorer.tensor(np.cumsum(chunk.tied == 0))
-    offsets, weights = scorer.tensor(chunk.offsets), chunk.weights
+    offsets = scorer.tensor(chunk.offsets)
+    weights = (np.ones(len(chunk)) if chunk.weights is None else chunk.weights) / unit
     return pl_loss(utilities, ranks, offsets=offsets, weights=weights, ties=ties, reduction="sum")
 
 
