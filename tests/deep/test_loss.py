@@ -138,11 +138,13 @@ def test_rankings_as_they_are_stored(kernel):
     rankings = plain.random_rankings(rng, 3, 4, tied=True, unranked="below")
     arrays, u = rankings._arrays.chunk(), rng.standard_normal(rankings.n_entries)
     device = "cpu" if kernel == "compiled" else DEVICE
-    tensors = [torch.tensor(array, device=device) for array in (u, arrays.offsets, arrays.tied)]
+    values, offsets, tied = (
+        torch.tensor(array, device=device) for array in (u, arrays.offsets, arrays.tied)
+    )
     fill = scans.fill if kernel == "scans" else kernels._fused
     route = kernels.on_host if kernel == "compiled" else partial(kernels.on_device, fill=fill)
-    with patch.object(kernels, "list_losses", route), np.errstate(all="ignore"):
-        losses, gradient = kernels.ranked_loss(*tensors, True)
+    with np.errstate(all="ignore"):
+        losses, gradient = route(values, kernels.Lists(offsets, tied=tied, efron=True))
     nll, expected = dyad.pl_loss(u, rankings)
     assert losses.sum().item() == pytest.approx(nll)
     assert_allclose(gradient.cpu(), expected, atol=1e-12)

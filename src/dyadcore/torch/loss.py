@@ -38,13 +38,6 @@ def list_losses(utilities: Tensor, lists: Lists) -> tuple[Tensor, Tensor]:
     )
 
 
-def ranked_loss(
-    utilities: Tensor, offsets: Tensor, tied: Tensor | None, efron: bool
-) -> tuple[Tensor, Tensor]:
-    """Return `list_losses` for entries that are laid out as in `RankingArrays`."""
-    return list_losses(utilities, Lists(offsets, tied=tied, efron=efron))
-
-
 def precision(utilities: Tensor) -> torch.dtype:
     """Return the type of the results."""
     return torch.promote_types(utilities.dtype, torch.float32)
