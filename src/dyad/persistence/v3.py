@@ -2,9 +2,9 @@
 
 from typing import Any
 
-# A layout holds the options with which a table was read, as JSON.
+# A layout holds the options with which a table was read, as JSON. Times are those of a log.
 FIELDS: dict[str, dict[str, Any]] = {
-    "Data": {"layout": None},
+    "Data": {"layout": None, "times": None},
     "Schema": {"layout": None},
     **{name: {"_votes": None} for name in ("BilinPL", "LinPL", "JointPL", "PlackettLuce")},
 }

@@ -40,6 +40,7 @@ class Builder:
     encodings: Encodings = NO_ENCODINGS
     layout: str | None = None
     source_rows: Ints | None = None
+    times: Floats | None = None
 
     def attach(self, contexts: Any = None, weights: Any = None, dyad_features: Any = None) -> Self:
         """Add weights, per-entry dyad features, and contexts if there is one for each ranking."""

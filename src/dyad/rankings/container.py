@@ -23,6 +23,8 @@ from dyad.rankings.checks import check_repeats
 from dyad.rankings.encoding import Encodings
 from dyad.rankings.frames import FrameColumns, listed
 from dyad.rankings.grades import warn_about_column
+from dyad.rankings.interactions import read_interactions
+from dyad.rankings.logs import LogColumns
 from dyad.rankings.long import LongTable
 from dyad.rankings.matrices import read_matrix, read_multilabel
 from dyad.rankings.tables import Table
@@ -43,6 +45,12 @@ def _frozen(array: Any) -> Any:
 
 def _named(index: Ints, names: pd.Index | None) -> Any:
     return index if names is None else names[index]
+
+
+def _some(arrays: RankingArrays, rankings: Ints | slice) -> RankingArrays:
+    if isinstance(rankings, slice):
+        return arrays.between(rankings.start, rankings.stop)
+    return arrays.take(rankings)
 
 
 @record("Data", lists="_arrays", **_STORED)
@@ -82,6 +90,7 @@ class Rankings:
     _encodings: Encodings
     _layout: str | None  # the options with which `read` took them from a table, as JSON
     _source_rows: Ints | None  # where each stood in a table that had another order
+    _times: Floats | None  # when each stored entry of a log came about
     _borrowed: bool  # the indices may be arrays of the caller's
 
     def __init__(self) -> None:
@@ -334,6 +343,57 @@ class Rankings:
         return cls._of(builder)
 
     @classmethod
+    def from_interactions(
+        cls,
+        R: Any,
+        *,
+        contexts: Any = None,
+        items: Any = None,
+        weights: Any = None,
+        user: Any = None,
+        item: Any = None,
+        rating: Any = None,
+        threshold: float | None = None,
+        time: Any = None,
+    ) -> Rankings:
+        """Read clicks, purchases or ratings: each user's positives tie, above all other items.
+
+        Only the positives are stored. Users and items without any stay.
+
+        Parameters
+        ----------
+        R : (users, items) matrix, or a log
+            A sparse matrix, an array or a data frame, in which 0 and NaN are no interaction; or a
+            data frame with a row for each interaction. A pair that a log has several times is a
+            positive if any of its rows is, and keeps the earliest time of those.
+        contexts, items : tables, optional
+            The users' and the items' features. A data frame is joined by id, and may list more of
+            them than R does: those users have no positive, and those items join the catalogue.
+        weights : (users,) array or Series, optional
+        user, item, rating, time : column names, optional
+            For a log. Names such as user_id, movieId, rating and timestamp are found without them.
+            Times are numbers or dates, and serve ``hold_out="time"``.
+        threshold : float, optional
+            The least rating or count of a positive. By default every value above 0 is one, with a
+            warning if they differ.
+
+        Returns
+        -------
+        Rankings
+            One for each user, whose id is its name. The rows of a bare matrix are numbered.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> log = pd.DataFrame({"user": [7, 7, 7, 9], "item": list("abca"), "rating": [5, 4, 1, 5]})
+        >>> Rankings.from_interactions(log, threshold=4).to_orderings()
+        [[('a', 'b')], ['a']]
+        """
+        columns = LogColumns(user, item, rating, time)
+        builder = read_interactions(R, contexts, items, columns, threshold)
+        return cls._of(builder.attach(weights=weights))
+
+    @classmethod
     def load(cls, path: PathLike, *, mmap: bool = False) -> Rankings:
         """Open what `save` wrote, or one shard. Checksums and indices are verified.
 
@@ -502,6 +562,8 @@ class Rankings:
         copy = object.__new__(type(self))
         for attribute in Rankings.__slots__:
             setattr(copy, attribute, getattr(self, attribute))
+        if changes.get("arrays", self._arrays).items is not self._arrays.items:
+            copy._times = None  # they are those of other entries
         for name, value in changes.items():
             setattr(copy, f"_{name}", value)
         return copy
@@ -552,16 +614,18 @@ class Rankings:
 
     def _take(self, rankings: Ints | slice) -> Self:
         """Return some rankings; a slice must have plain bounds and gives views."""
-        if isinstance(rankings, slice):
-            arrays = self._arrays.between(rankings.start, rankings.stop)
-        else:
-            arrays = self._arrays.take(rankings)
-        contexts = self._contexts
+        arrays, contexts = _some(self._arrays, rankings), self._contexts
         if contexts is not None and arrays.context is None:
             contexts = contexts.take(rankings)
         names = None if self.names is None else self.names[rankings]
         rows = None if self._source_rows is None else self._source_rows[rankings]
-        return self._replace(arrays=arrays, contexts=contexts, names=names, source_rows=rows)
+        times = None
+        if self._times is not None:
+            timed = RankingArrays(self._arrays.offsets, self._arrays.items, 0, scores=self._times)
+            times = _some(timed, rankings).scores
+        return self._replace(
+            arrays=arrays, contexts=contexts, names=names, source_rows=rows, times=times
+        )
 
     def _with_used_contexts(self) -> Self:
         """Drop the shared contexts that no ranking has. Unnamed ones get their rows as ids."""

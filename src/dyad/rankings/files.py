@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from dyad._utils.messages import show_some, warn
-from dyad._utils.typing import PathLike
+from dyad._utils.typing import Floats, PathLike
 from dyad.persistence import archive
 from dyad.persistence.atomic import new_folder
 from dyad.persistence.registry import record
@@ -35,6 +35,7 @@ class Storable(Protocol):
     _context_names: pd.Index | None
     _anonymous: bool
     _encodings: Encodings
+    _times: Floats | None
 
     def _tables(self) -> dict[str, Table | None]: ...
     def _replace(self, **changes: Any) -> Self: ...
@@ -186,6 +187,7 @@ def _check(data: Storable) -> None:
         (tables["items"], arrays.n_items),
         (data._item_names, arrays.n_items),
         (data._names, len(arrays)),
+        (data._times, len(arrays.items)),
     ]
     if any(part is not None and len(part) != size for part, size in sized) or (
         arrays.context is not None and n_contexts is not None and not arrays.is_sound(n_contexts)

@@ -122,6 +122,8 @@ def distinct(ids: Any, what: str, place: Callable[[int], str]) -> tuple[Ints, pd
             np.arange(len(starts), dtype=np.int32), np.diff(starts, append=len(values))
         )
         return codes, pd.Index(values[starts])
+    elif (found := _by_table(ids)) is not None:
+        return found
     try:
         codes, names = pd.factorize(ids, sort=True)
     except TypeError:
@@ -130,6 +132,19 @@ def distinct(ids: Any, what: str, place: Callable[[int], str]) -> tuple[Ints, pd
     if blank.size:
         raise ValueError(f"{place(blank[0])}: the {what} is blank")
     return codes, pd.Index(np.asarray(names), tupleize_cols=False)
+
+
+def _by_table(ids: Any) -> tuple[Ints, pd.Index] | None:
+    """Return `distinct` without hashing, for integers that are small beside their number."""
+    if getattr(ids, "dtype", None) not in (np.int32, np.int64) or np.ndim(ids) != 1:
+        return None
+    values = np.asarray(ids)
+    if not len(values) or not in_range(values, min(len(values), MOST_ROWS)):
+        return None
+    used = np.zeros(values.max() + 1, bool)
+    used[values] = True
+    codes = (np.cumsum(used, dtype=np.int32) - 1)[values]
+    return codes, pd.Index(np.flatnonzero(used).astype(values.dtype))
 
 
 def check_indices(
