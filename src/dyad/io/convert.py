@@ -45,8 +45,9 @@ def convert(
     """Turn a CSV, JSON Lines or Parquet table into a new folder of shards, and return their paths.
 
     About `shard_rows` rows are in memory at a time, beside the tables `contexts` and `items`. With
-    a row for each dyad, a ranking's rows must stand together. The shards share their items and
-    their encoding of categories. The other arguments are those of `dyad.read`.
+    a row for each dyad, a ranking's rows must stand together, and in a log a user's. The shards
+    share their items and their encoding of categories. The other arguments are those of
+    `dyad.read`.
     """
     given = Options.of_user(contexts=contexts, items=items, **options)
     return convert_source(path, folder, given, shard_rows, verbose=verbose)
@@ -79,6 +80,8 @@ def convert_source(
                 except NoRankingsError:
                     continue
                 data = reading.rankings
+                if settled.user is not None:  # a table of users would bring all to every shard
+                    data = data[data._arrays.lengths > 0]
                 if verbose and not drafts:
                     print(describe(f"the start of {path}", reading), file=sys.stderr)
                 drafts.append(scratch / f"draft-{len(drafts)}")
@@ -109,6 +112,7 @@ def convert_source(
         )
         # As in a whole table, absent items lie below only if no row of any piece is blank.
         tails = settled.unranked == "below" and not closed and not varying and common.dyads is None
+        tails |= settled.user is not None
         shared = _Shared(common, names, data._items, tails, varying, text_ids)
         written = files.write_shards(map(shared.finish, drafts), scratch)
     return [Path(folder, name) for name in written]
@@ -158,13 +162,13 @@ def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, 
     options = settle_layout(sheet, options)
     while sheet is not None:
         following = next(source, None)
-        if options.is_long and following is not None:
+        if (options.is_long or options.user is not None) and following is not None:
             ids = _rankings_of(sheet, options)[0].codes
             # The last ranking may go on in the next piece, so it moves there.
             cut = len(ids) - int(np.argmax(np.append(ids[::-1] != ids[-1], True)))
             following = sheet.part(slice(cut, None)).joined(following)
             sheet = sheet.part(slice(cut))
-        if len(sheet) and options.ranking is not None:
+        if len(sheet) and (options.ranking or options.user) is not None:
             seen = _refuse_scattered(sheet, *_rankings_of(sheet, options), seen)
         if len(sheet):
             yield sheet, options
@@ -174,7 +178,9 @@ def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, 
 def _rankings_of(sheet: Sheet, options: Options) -> tuple[pd.Categorical, str]:
     """Return each row's ranking, and the name of its column."""
     copy, several = replace(sheet), isinstance(options.ranking, tuple)
-    column = copy.combined(options.ranking) if several else copy.find(options.ranking)
+    column = (
+        copy.combined(options.ranking) if several else copy.find(options.user or options.ranking)
+    )
     return copy.ids(column), column
 
 

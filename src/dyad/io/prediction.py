@@ -44,7 +44,10 @@ def read_dyads(
     if any(column.fill is not None for columns in fitted.values() for column in columns):
         options = replace(options, missing=options.missing or "impute")
     is_table = (options.format or detect(as_path(path, "path"))) == "table"
-    sheet = open_table(path, "the data", options) if is_table else None
+    opening, stored = options, stored_layout(schema.layout)
+    if "user" in stored and not options.given() & set(LAYOUT):  # a log may have no header
+        opening = replace(options, user=stored["user"], item=stored.get("item"))
+    sheet = open_table(path, "the data", opening) if is_table else None
     options = _with_remembered(schema, sheet, options, ranked=ranked)
     if sheet is None:
         return read_source(path, options)
@@ -91,6 +94,8 @@ def _with_remembered(
     # The schema knows the features by name, but not the patterns that gave them.
     dropped = {"context_features", "item_features", *["dyad_features"] * known.is_long}
     dropped |= set() if has("categorical") else {"categorical"}
+    dropped |= set() if has("time") else {"time"}
+    dropped |= set() if has("rating") else {"rating", "threshold"}
     needed = {
         "ranking",
         "item",
@@ -121,6 +126,8 @@ def _needs_no_answer(options: Options) -> bool:
 
 def _on_offer(sheet: Sheet, options: Options) -> Options:
     """Return the options that read the dyads of a table, whatever their answers are."""
+    if options.user is not None:
+        return options
     if not options.given() & set(LAYOUT):
         is_match = with_match(sheet, replace(options, on_offer=True)).sides
         options = replace(options, **({"sides": is_match} if is_match else {"score": _ANY}))

@@ -57,7 +57,7 @@ def read(
     *,
     format: str | None = None,
     ranking: Columns = None,
-    item: str | None = None,
+    item: str | int | None = None,
     context: str | None = None,
     varying_context: bool = False,
     rank: str | None = None,
@@ -79,6 +79,10 @@ def read(
     shown: Columns = None,
     available: str | None = None,
     codes: Mapping[Any, str] | None = None,
+    user: str | int | None = None,
+    rating: str | int | None = None,
+    threshold: float | None = None,
+    time: str | int | None = None,
     weight: str | None = None,
     lower_is_better: bool = False,
     unranked: str | None = None,
@@ -142,6 +146,12 @@ def read(
     codes : dict
         What the codes in `choices`, `outcome`, `best`, `worst` or `marks` stand for, such as
         ``{1: "bus", 2: "car"}`` or ``{2: "best", 1: "worst"}``.
+    user, rating, time : column names
+        For a log of interactions, with `item`; see `Rankings.from_interactions`. The usual names
+        are found without options. If `user` and `item` are numbers, all four count the columns
+        from 1, and a text file needs no header.
+    threshold : float
+        For a log: the least rating of a positive.
     context : column name
         The context's id, if a context has several rankings.
     varying_context : bool
@@ -186,15 +196,16 @@ def read_source(source: Any, options: Options) -> Reading:
     else:
         path = as_path(source, "path")
         reading = _READERS[options.format or detect(path)](path, options)
-    _warn_about_items(reading.rankings, options)
+    _warn_about_items(reading, options)
     return reading
 
 
-def _warn_about_items(data: Rankings, options: Options) -> None:
+def _warn_about_items(reading: Reading, options: Options) -> None:
+    data = reading.rankings
     names = data.item_names
     if names is None:
         return
-    joined = data._arrays.open_tail and options.items is not None
+    joined = data._arrays.open_tail and options.items is not None and reading.all_rows is None
     if joined and (absent := np.bincount(data._arrays.items, minlength=len(names)) == 0).any():
         warn(
             advice(

@@ -10,6 +10,7 @@ from scipy import sparse
 from dyad._utils.csr import checked_csr
 from dyad._utils.frames import as_pandas
 from dyad._utils.messages import show, show_some
+from dyad._utils.thresholds import read_threshold
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.rankings.builder import Builder
 from dyad.rankings.frames import FrameColumns
@@ -19,7 +20,6 @@ from dyad.rankings.logs import (
     columns_called,
     positive_rows,
     positives,
-    read_threshold,
     read_times,
     warn_about_other_columns,
 )
@@ -181,9 +181,8 @@ def _read_matrix(R: Any, contexts: Any, items: Any, threshold: float | None) -> 
             R = R.sparse.to_coo()
     matrix = _as_csr(R)
     kept = positives(matrix.data, threshold, "R") & (matrix.data != 0)
-    offsets, columns = matrix.indptr, matrix.indices.astype(np.int32)
-    if not kept.all():
-        offsets, columns = offsets - np.searchsorted(np.flatnonzero(~kept), offsets), columns[kept]
+    offsets, columns = matrix.indptr, matrix.indices[kept]
+    offsets = offsets - np.searchsorted(np.flatnonzero(~kept), offsets)
     n_users, n_items = matrix.shape
     users, context_table = _beside_matrix(users, n_users, contexts, "context")
     names, item_table = _beside_matrix(names, n_items, items, "item")

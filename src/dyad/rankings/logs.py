@@ -95,17 +95,6 @@ def warn_about_other_columns(source: str, unused: Sequence[Any]) -> None:
         )
 
 
-def read_threshold(threshold: Any) -> float | None:
-    """Return the least rating of a positive."""
-    try:
-        value = None if threshold is None else float(threshold)
-    except (TypeError, ValueError):
-        value = np.nan
-    if value is not None and not np.isfinite(value):
-        raise ValueError(Message(Option("threshold"), f" must be a number, not {show(threshold)}"))
-    return value
-
-
 def positives(ratings: Any, threshold: float | None, what: str) -> Flags:
     """Return which ratings reach the threshold or, without one, are above 0. NaN does neither."""
     kept = ratings > 0 if threshold is None else ratings >= threshold

@@ -27,7 +27,8 @@ class Reading:
     """Rankings, how they were read in words, and the options with all guesses filled in.
 
     If they are `closed`, an item that a ranking lacks cannot lie below it; with `gaps_unclear`, it
-    may or may not. `ids_in` returns each ranking's id in another column.
+    may or may not. `ids_in` returns each ranking's id in another column. For a log, `all_rows`
+    returns the interactions whatever their ratings.
     """
 
     rankings: Rankings
@@ -36,6 +37,7 @@ class Reading:
     is_closed: bool = False
     gaps_unclear: bool = False
     ids_in: Callable[[str], pd.Categorical] | None = None
+    all_rows: Callable[[], Rankings] | None = None
 
 
 @dataclass(frozen=True, eq=False)

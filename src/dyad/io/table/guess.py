@@ -2,12 +2,20 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from dyad._utils.messages import Message, Option, refusal, show_some
 from dyad.io.table.features import open_side
 from dyad.io.table.options import LAYOUT, NO_COLUMNS, Options
-from dyad.io.table.sheet import Sheet, folded
+from dyad.io.table.sheet import UNNAMED, Sheet, folded
+from dyad.rankings.logs import (
+    LogColumns,
+    columns_called,
+    names_a_log,
+    read_times,
+    warn_about_other_columns,
+)
 
 _NAMES = {
     "rank": ("rank", "position"),
@@ -41,6 +49,9 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
         names = (*([] if side is None else side.columns[:1]), *_NAMES[role])
         return next((found[0] for name in names if (found := sheet.matches(name))), None)
 
+    given = options.given()
+    if "user" in given or (given & {"rating", "threshold", "time"} and not given & set(LAYOUT)):
+        return _with_log(sheet, options, contexts, items)
     options = with_match(sheet, options)
     if not options.given() & set(LAYOUT):
         found: dict[str, Any] = {role: called(role) for role in _NAMES if role in LAYOUT}
@@ -48,13 +59,16 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
         found = {role: value for role, value in found.items() if value}
         if not found and sheet.matches("chosen"):
             found = {"chosen": "chosen"}
+        if not found and names_a_log(sheet.columns) and not given & {"ranking", "context"}:
+            return _with_log(sheet, options, contexts, items)
         if len(found) != 1:
             raise refusal(
                 f"{sheet.name} has the columns {show_some(sheet.columns, 12)}, which leave open "
                 "what was ranked, and whether by ranks or by scores. ",
                 "Pass {rank=} or {score=} or {chosen=} for a row for each dyad; {ranks=} or "
                 "{scores=} for a column for each item; {sides=} with {outcome=} or {counts=}, or "
-                "{winner=} and {loser=}, for matches; or {choices=}, {ordering=} or {best=}",
+                "{winner=} and {loser=}, for matches; {user=} and {item=} for a log of clicks or "
+                "ratings; or {choices=}, {ordering=} or {best=}",
             )
         is_open = not options.context_features and options.context_features is not NO_COLUMNS
         if "ranks" in found and is_open and contexts is None:
@@ -90,6 +104,30 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
             )
         )
     return replace(options, ranking=ranking, item=item)
+
+
+def _with_log(
+    sheet: Sheet, options: Options, contexts: Sheet | None, items: Sheet | None
+) -> Options:
+    """Fill in the columns of a log. An id may be called as in its table of features."""
+    named = {role: getattr(options, role) for role in LogColumns._fields}
+    named = {role: sheet.find(str(name)) for role, name in named.items() if name is not None}
+    for role, side in ("user", contexts), ("item", items):
+        is_open = role not in named and not columns_called(sheet.columns, role)
+        if is_open and side is not None and (shared := sheet.matches(side.columns[0])):
+            named[role] = shared[0]
+    patterns = *options.context_features, *options.item_features, *(options.wanted or ())
+    features = {column for pattern in patterns for column in sheet.matches(pattern)}
+    free = [column for column in sheet.columns if column not in features]
+    found = LogColumns(**named).completed(free, sheet.name)
+    if found.rating is None and options.user is None and options.threshold is None:
+        unused = [c for c in free if c not in found and not c.startswith(UNNAMED)]
+        warn_about_other_columns(sheet.name, unused)
+    if found.time is not None and options.time is None:
+        place = partial(sheet.place, column=found.time)
+        if read_times(sheet.frame[found.time], place, is_named=False) is None:
+            found = found._replace(time=None)
+    return replace(options, **found._asdict())
 
 
 def with_match(sheet: Sheet, options: Options) -> Options:

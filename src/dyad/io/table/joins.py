@@ -35,8 +35,9 @@ def side_features(
     index = ids.categories
     if side is not None and known is not None:
         found: Any = features.join(ids, known, side.name, sheet, rows)
-        if is_item and not inside:
+        if (is_item or options.user is not None) and not inside:
             # Items that nobody ranked stay, so that they can be predicted or lie in a tail.
+            # So do the users that a log lacks.
             ids = pd.Categorical.from_codes(found[ids.codes], known, validate=False)
             index, found = known, slice(None)
         columns |= features.gather(side, outside, found, options)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, NamedTuple, get_args
 
 from dyad._utils.messages import Message, Option, as_text, refusal
+from dyad._utils.thresholds import read_threshold
 
 FORMATS = ("table", "kebi", "xarff", "preflib", "aslib", "mulan", "svmlight", "dyralib", "rankings")
 PIECE_ROWS = 2_000_000
 LAYOUT = (
     *("rank", "score", "chosen", "ranks", "scores", "choices", "ordering"),
-    *("winner", "sides", "best", "marks"),
+    *("winner", "sides", "best", "marks", "user"),
 )
 # These say where one file is and how it is written, rather than what its columns mean.
 OF_ONE_FILE = ("contexts", "items", "labels", "format", "sheet", "sep", "decimal", "encoding")
@@ -62,6 +63,10 @@ class Options:
     shown: Annotated[Any, Help("the items shown: a column for each, or one that lists them")] = ()
     available: Annotated[Any, Help("whether an item was on offer; or as in '{}_AV'")] = None
     codes: Annotated[Any, Help("what the answers' codes mean, as in 1=bus 2=car", "CODE=NAME")] = ()
+    user: Annotated[Any, Help("a log of clicks or ratings: the user; without a header, 1")] = None
+    rating: Annotated[Any, Help("a log: the rating or count")] = None
+    threshold: Annotated[Any, Help("a log: the least rating of a positive", "NUMBER")] = None
+    time: Annotated[Any, Help("a log: the time, as a number or in ISO 8601")] = None
     ranking: Annotated[
         Any, Help("the ranking's id: the person, problem or query; or several columns")
     ] = ()
@@ -129,6 +134,7 @@ class Options:
                 raise ValueError(f"{name} must be {choices[0]!r} or {choices[1]!r}, not {value!r}")
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\n\r'):
             raise ValueError(f"sep must be one plain character, not {self.sep!r}")
+        object.__setattr__(self, "threshold", read_threshold(self.threshold))
         given = self.given()
         layouts = [Option(name) for name in LAYOUT if name in given]
         if len(layouts) > 1:

@@ -13,6 +13,7 @@ from dyad._utils.messages import Message, Option
 from dyad.io.table.arff import read_arff_features
 from dyad.io.table.delimited import read_delimited
 from dyad.io.table.frames import frame_sheet, with_index_as_ids
+from dyad.io.table.headerless import read_headerless
 from dyad.io.table.options import Options
 from dyad.io.table.parquet import PARQUET, parquet_parts, read_parquet
 from dyad.io.table.records import RECORDS, read_records, starts_as_records
@@ -51,6 +52,8 @@ def open_table(source: Any, what: str, options: Options, *, indexed: bool = Fals
     text = read_text(path, options.encoding)
     if is_json(path, text):
         return read_records(str(path), text, options)
+    if not indexed and (log := read_headerless(str(path), text, options)) is not None:
+        return log
     return read_delimited(str(path), text, options, path=path if is_verbatim(path, text) else None)
 
 

@@ -15,6 +15,7 @@ from dyad.io.table.layouts.alternatives import with_alternatives
 from dyad.io.table.layouts.best_worst import best_and_worst, marks
 from dyad.io.table.layouts.choices import choices
 from dyad.io.table.layouts.gaps import without_no_votes
+from dyad.io.table.layouts.interactions import interactions
 from dyad.io.table.layouts.long import long
 from dyad.io.table.layouts.matches import matches, votes
 from dyad.io.table.layouts.orderings import orderings
@@ -30,7 +31,14 @@ _COMMON = (
 
 def read_layout(sheet: Sheet, options: Options) -> Reading:
     """Read a table in the layout that the options name, or that its header shows."""
-    settled = options = settle_layout(sheet, options)
+    options = settle_layout(sheet, options)
+    reading = interactions(sheet, options) if options.user is not None else _ranked(sheet, options)
+    rankings = reading.rankings._replace(layout=options.remembered())
+    return replace(reading, rankings=rankings, options=options)
+
+
+def _ranked(sheet: Sheet, options: Options) -> Reading:
+    """Read one of the layouts that are reduced to entries."""
     if isinstance(options.ranking, tuple):
         options = replace(options, ranking=sheet.combined(options.ranking))
     if options.is_long:
@@ -45,8 +53,7 @@ def read_layout(sheet: Sheet, options: Options) -> Reading:
         entries = _named(tasks.each(sheet, options, _by_row), options)
     reading = assemble(entries, options)
     warn_about_unused(sheet, options)
-    rankings = reading.rankings._replace(layout=settled.remembered())
-    return replace(reading, rankings=rankings, options=settled)
+    return reading
 
 
 def _by_row(sheet: Sheet, options: Options) -> Entries:
