@@ -30,8 +30,10 @@ MODELS = [
     dyad.EnsemblePL(estimators=[dyad.BilinPL(), dyad.BilinPL(alpha=1)], random_state=0),
     dyad.SiDRa(max_steps=50, random_state=0),
     dyad.DyadicUnfolding(),
-    *(getattr(baselines, name)() for name in baselines.__all__),
+    *(getattr(baselines, name)() for name in baselines.__all__ if name != "Popularity"),
 ]
+# The models that version 3 added.
+SINCE_3 = [baselines.Popularity()]
 
 
 # Models that fill what version 2 added, by the name of their files.
@@ -111,3 +113,7 @@ if __name__ == "__main__":
         towers = TwoTower(n_components=2, hidden_layer_sizes=3, cosine=True)
         fitted(model := DeepPL(towers, schedule="cosine", max_iter=3, random_state=0)).save(path)
         path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")
+    for model in SINCE_3:
+        if not (path := folder / f"{type(model).__name__}.dyad").exists():
+            fitted(model).save(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")

@@ -58,7 +58,7 @@ def attributes(name, result):
 
 
 def fitted_attributes():
-    for model in stored.MODELS:
+    for model in *stored.MODELS, *stored.SINCE_3:
         package = "dyad" if type(model).__name__ in dyad.__all__ else "dyad.baselines"
         yield from attributes(f"{package}.{type(model).__name__}()", stored.fitted(clone(model)))
     deep = dyad.torch.DeepPL(schedule="cosine", max_iter=1)

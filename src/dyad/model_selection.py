@@ -15,6 +15,15 @@ something, as a category does not.
 Holding out items changes the rankings themselves, so these splits return `Rankings` rather than
 indices. Rankings that a split leaves without a preference are dropped. `as_cv` turns the splits
 into something that scikit-learn's searches accept.
+
+Three more values split what `Rankings.from_interactions` makes, and write out no tail. Both parts
+keep every user, in the same order and under the same id, even one who is left with no positive.
+
+============== ==============================================================================
+"interactions" Positives drawn at random.
+"time"         The latest positives of the whole log. Equal times stay on one side.
+"cold_items"   Items drawn at random. They are the test's catalogue, and training lacks them.
+============== ==============================================================================
 """
 
 from collections.abc import Iterable, Iterator
@@ -26,11 +35,14 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from dyad._utils.messages import silenced
+from dyad._utils.memory import require_memory
+from dyad._utils.messages import refusal, silenced, warn
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import concatenate, effective_weights, keep_entries
 from dyad.rankings.contexts import context_groups, ranking_groups
+from dyad.rankings.interactions import are_interactions
+from dyad.rankings.subsets import keep_items, keep_positives
 from dyad.rankings.tables import Table, count_axes
 from dyad.rankings.targets import read_target
 from dyadcore.arrays import RankingArrays
@@ -39,7 +51,10 @@ __all__ = ["as_cv", "delete_labels", "k_fold", "train_test_split"]
 
 # How many of (contexts, items) a test dyad must share with the training data.
 _KNOWN_SIDES = {"contexts": 0, "items": 1, "both": 0, "dyads": 2}
-_HOLD_OUTS = tuple(_KNOWN_SIDES)
+_OF_INTERACTIONS = ("interactions", "time", "cold_items")
+_HOLD_OUTS = (*_KNOWN_SIDES, *_OF_INTERACTIONS)
+_MOST_TAIL_ENTRIES = 10**7  # more are not written out without a word
+_BYTES_PER_ENTRY = 80.0
 
 
 def train_test_split(
@@ -52,7 +67,7 @@ def train_test_split(
     """Return training and test rankings; `test_size` is the share of what is held out."""
     if not isinstance(test_size, Real) or not 0 < test_size < 1:
         raise ValueError(f"test_size must be a share between 0 and 1, not {test_size!r}")
-    return _Splitter(rankings, hold_out, 2, random_state).split(0, test_size)
+    return _splitter(rankings, hold_out, 2, random_state).split(0, test_size)
 
 
 def k_fold(
@@ -65,7 +80,9 @@ def k_fold(
     """
     if not isinstance(n_splits, Integral) or n_splits < 2:
         raise ValueError(f"n_splits must be a whole number of 2 or more, not {n_splits!r}")
-    splitter = _Splitter(rankings, hold_out, n_splits, random_state)
+    if hold_out == "time":
+        raise ValueError("folds by time would train on the future; use train_test_split")
+    splitter = _splitter(rankings, hold_out, n_splits, random_state)
     return (splitter.split(i / n_splits, (i + 1) / n_splits) for i in range(n_splits))
 
 
@@ -79,6 +96,8 @@ def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[t
     if not parts:
         raise ValueError("there are no splits")
     first, contexts = parts[0], parts[0]._contexts
+    if len({part.n_items for part in parts}) > 1:
+        raise ValueError("the splits must all have the same items, which cold items do not")
     shared = first._arrays.context is not None
     for part in parts:
         same_contexts = (part._arrays.context is not None) == shared and (
@@ -96,7 +115,9 @@ def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[t
         contexts = Table(stack(tables), contexts.columns)
     arrays = concatenate([part._arrays for part in parts])
     indices = np.split(np.arange(len(arrays)), np.cumsum([len(part) for part in parts])[:-1])
-    whole = first._replace(arrays=arrays, contexts=contexts, names=None)
+    ids = [part.names for part in parts if part.names is not None]
+    names = ids[0].append(ids[1:]) if len(ids) == len(parts) else None
+    whole = first._replace(arrays=arrays, contexts=contexts, names=names, source_rows=None)
     return whole, list(zip(indices[::2], indices[1::2], strict=True))
 
 
@@ -110,6 +131,7 @@ def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
         raise ValueError(f"p must be a probability from 0 to 1, not {p!r}")
     with silenced(UserWarning, match="y is read as ranks"):  # only their order matters here
         data = read_target(y)
+    _check_tails(data._arrays, "deleting labels")
     kept = check_random_state(random_state).random_sample(data._arrays.n_entries) >= p
     result = data._replace(arrays=keep_entries(data._arrays, kept))
     if isinstance(y, Rankings) or count_axes(y) != 2:
@@ -119,21 +141,97 @@ def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
     return result.to_ranks()
 
 
+def _splitter(
+    rankings: Rankings, hold_out: str, n_splits: int, random_state: Any
+) -> "_Splitter | _InteractionSplitter":
+    if not isinstance(rankings, Rankings):
+        raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")
+    if hold_out not in _HOLD_OUTS:
+        raise ValueError(f"hold_out must be one of {_HOLD_OUTS}, not {hold_out!r}")
+    data, rng = rankings._checked(), check_random_state(random_state)
+    if hold_out in _OF_INTERACTIONS:
+        return _InteractionSplitter(data, hold_out, rng)
+    return _Splitter(data, hold_out, n_splits, rng)
+
+
+def _check_tails(arrays: RankingArrays, action: str) -> None:
+    """Refuse to write out open tails that do not fit in memory, and warn if they are very long."""
+    if arrays.n_entries - len(arrays.items) <= _MOST_TAIL_ENTRIES:
+        return
+    what = f"{action} writes out all {arrays.n_entries:,} pairs of a ranking and an item, which"
+    remedy = "hold out 'contexts' or, of interactions, 'interactions', 'time' or 'cold_items'"
+    require_memory(_BYTES_PER_ENTRY * arrays.n_entries, what, remedy)
+    warn(f"{what} is slow; {remedy}", UserWarning)
+
+
+def _identified(data: Rankings) -> Rankings:
+    """Return rankings that have no ids with their positions as names."""
+    if data.names is not None or data._arrays.context is not None:
+        return data
+    ids = None if data._contexts is None else data._contexts.index
+    return data._replace(names=pd.RangeIndex(len(data), name="context") if ids is None else ids)
+
+
+class _InteractionSplitter:
+    """Gives each positive or item a place in [0, 1); a test set is an interval of places."""
+
+    def __init__(self, data: Rankings, hold_out: str, rng: np.random.RandomState) -> None:
+        arrays = data._arrays
+        if not are_interactions(arrays):
+            raise ValueError(
+                f"holding out {hold_out!r} needs interactions, as Rankings.from_interactions makes "
+                "them; of other rankings, hold out 'dyads' or 'items'"
+            )
+        if hold_out == "time" and data._times is None:
+            raise refusal("these interactions have no times; ", "name the log's column in {time=}")
+        self.data, self.hold_out = _identified(data), hold_out
+        n = arrays.n_items if hold_out == "cold_items" else len(arrays.items)
+        self.places = np.empty(0) if hold_out == "time" else (rng.permutation(n) + 0.5) / max(1, n)
+
+    def split(self, low: float, high: float) -> tuple[Rankings, Rankings]:
+        held = (low <= self.places) & (self.places < high)
+        if self.hold_out == "cold_items":
+            # The first of equal utilities wins, so an order that means something would give a hint.
+            cold = np.flatnonzero(held)[np.argsort(self.places[held])]
+            train, test = keep_items(self.data, np.flatnonzero(~held)), keep_items(self.data, cold)
+        else:
+            held = self._latest(high) if self.hold_out == "time" else held
+            train, test = keep_positives(self.data, ~held), keep_positives(self.data, held)
+        for name, part in ("training", train), ("test", test):
+            if not effective_weights(part._arrays).any():
+                raise ValueError(
+                    f"holding out {self.hold_out!r} leaves no {name} ranking with a preference; "
+                    "use fewer folds or another share"
+                )
+        return train, test
+
+    def _latest(self, share: float) -> Flags:
+        """Return the entries after the cut between two times that comes closest to a share."""
+        times = self.data._times
+        assert times is not None
+        if not len(times) or times.min() == times.max():
+            raise ValueError("these interactions all have one time, so none are the latest")
+        n_early = min(round((1 - share) * len(times)), len(times) - 1)
+        cut = np.partition(times, n_early)[n_early]
+        options = [late for late in (times >= cut, times > cut) if late.any() and not late.all()]
+        return min(options, key=lambda late: abs(late.mean() - share))
+
+
 class _Splitter:
     """Gives each context, item or dyad a place in [0, 1); a test set is an interval of places."""
 
-    def __init__(self, rankings: Rankings, hold_out: str, n_splits: int, random_state: Any) -> None:
-        if not isinstance(rankings, Rankings):
-            raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")
-        if hold_out not in _HOLD_OUTS:
-            raise ValueError(f"hold_out must be one of {_HOLD_OUTS}, not {hold_out!r}")
-        self.data, self.hold_out = rankings._checked(), hold_out
-        rng, arrays = check_random_state(random_state), self.data._arrays
+    def __init__(
+        self, rankings: Rankings, hold_out: str, n_splits: int, rng: np.random.RandomState
+    ) -> None:
+        if _KNOWN_SIDES[hold_out] and rankings._contexts is None:
+            rankings = _identified(rankings)
+        self.data, self.hold_out, arrays = rankings, hold_out, rankings._arrays
         self.whole_rankings = hold_out == "contexts" and not arrays.varying
         table = None if self.data._contexts is None else self.data._contexts.values
         if self.whole_rankings:
             self.places = [_places(ranking_groups(arrays, table, n_splits), rng)]
             return
+        _check_tails(arrays, f"holding out {hold_out!r}")
         contexts = context_groups(table, rankings.context_index, n_splits)
         items = rankings.item_index
         self.sides = contexts, items

@@ -58,7 +58,7 @@ def test_every_ranker(run, tmp_path, name):
     rows = pd.DataFrame(json.loads(run(f"rank m.dyad {query} --top 2 --json")[0]))
     assert len(rows) == 80
     assert set(rows["item"]) <= set(NAMES)
-    if name not in ("PlackettLuce", "AverageRanks"):
+    if name not in ("PlackettLuce", "AverageRanks", "Popularity"):
         run(f"map m.dyad {query} -o map.svg")
         assert "<svg" in (tmp_path / "map.svg").read_text(encoding="utf-8")
     figures = table(run(f"evaluate {data} {choice} --folds 2 --csv")[0])

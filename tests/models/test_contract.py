@@ -33,6 +33,7 @@ from dyad import (
     load,
     pl_loss,
 )
+from dyad.baselines import Popularity
 from dyad.metrics import kendall_tau, scorer
 from dyad.models.base import Ranker
 from dyad.persistence.estimator import named_estimators
@@ -168,7 +169,8 @@ def check_predictions(model, rankings):
     entries = model.utilities(rankings)
     assert_allclose(entries, utilities[rankings.context_index, rankings.item_index], atol=1e-9)
     assert model.score(rankings) == pytest.approx(kendall_tau(R, model.predict(rankings)))
-    assert model.score(rankings) > 0.5
+    # Popularity counts first places, and learns nothing of the others.
+    assert model.score(rankings) > (0.3 if isinstance(model, Popularity) else 0.5)
     if hasattr(model, "predict_proba"):
         worths = np.exp(utilities)
         assert_allclose(model.predict_proba(rankings), worths / worths.sum(axis=1, keepdims=True))
@@ -365,7 +367,7 @@ def test_new_items_are_ranked_by_features_or_get_the_prior(model):
     middling = (utilities[:, :-1].min(axis=1) < utilities[:, -1]) & (
         utilities[:, -1] < utilities[:, :-1].max(axis=1)
     )
-    assert middling.mean() > 0.9
+    assert middling.mean() > 0.9 or isinstance(model, Popularity)  # its prior is a count of 0
     assert isinstance(model, PLNet) or not utilities[:, -1].any()
 
 

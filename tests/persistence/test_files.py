@@ -62,6 +62,13 @@ def test_stored_models_of_version_2_answer_as_they_did(name):
         assert_allclose(stored.answers(dyad.load(path)), expected, rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("model", stored.SINCE_3, ids=lambda m: type(m).__name__)
+def test_stored_models_of_version_3_answer_as_they_did(model):
+    path = stored.FOLDER / "v3" / f"{type(model).__name__}.dyad"
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert_allclose(stored.answers(dyad.load(path)), expected, rtol=1e-5, atol=1e-6)
+
+
 def test_stored_trees_of_version_3_answer_as_they_did():
     model = dyad.load(path := stored.FOLDER / "v3/sampled.dyad")
     assert [member.max_samples for member in model.estimators] == [20, 20]
@@ -99,7 +106,7 @@ def test_the_format_changes_only_with_its_version(model, tmp_path):
 
 
 def test_every_model_has_a_stored_file():
-    assert set(MODELS) < set(map(type, stored.MODELS))
+    assert set(MODELS) < set(map(type, [*stored.MODELS, *stored.SINCE_3]))
 
 
 def assert_same(found, expected):

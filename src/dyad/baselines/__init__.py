@@ -1,4 +1,4 @@
-"""The methods that the papers compare Plackett-Luce models with.
+"""The methods that Plackett-Luce models are compared with.
 
 They share the models' interface, without the probabilities.
 """
@@ -7,6 +7,7 @@ from dyad.baselines.average_ranks import AverageRanks
 from dyad.baselines.linear import ConstraintClassification, LinLL, QueryRankRLS
 from dyad.baselines.mallows import IBMallows
 from dyad.baselines.pairwise import PairwiseComparison
+from dyad.baselines.popularity import Popularity
 
 __all__ = [
     "AverageRanks",
@@ -14,5 +15,6 @@ __all__ = [
     "IBMallows",
     "LinLL",
     "PairwiseComparison",
+    "Popularity",
     "QueryRankRLS",
 ]

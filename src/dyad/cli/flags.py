@@ -24,7 +24,9 @@ _FLAGS = {
 }
 _TIES = ("efron", "breslow", "half", "davidson", "exact", "best_worst")
 FORMS = {".csv": "csv", ".json": "json", ".md": "markdown", ".html": "html"}
-_MODELS = [name for name in newest().estimators if name != "DyadicUnfolding"]
+_MODELS = [
+    name for name in newest().estimators if name.isidentifier() and name != "DyadicUnfolding"
+]
 
 
 def add_command(commands: Any, name: str, summary: str, example: str, module: str) -> Any:

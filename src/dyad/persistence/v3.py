@@ -19,7 +19,8 @@ ESTIMATORS = {
         "max_iter early_stopping validation_fraction n_iter_no_change tol ties device "
         "random_state verbose",
         "_schema _was_float32 _contextual _seen",
-    )
+    ),
+    "Popularity": ("", "_schema _was_float32 _contextual"),
 }
 
 

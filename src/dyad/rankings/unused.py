@@ -28,8 +28,8 @@ def describe_features(data: Rankings) -> dict[str, str]:
 
 
 def count_tied(data: Batch | Rankings, weights_of: Callable[[RankingArrays], Floats]) -> Floats:
-    """Return the number and the weight of rankings whose tie gives them no weight, and of all."""
-    arrays, totals = data.arrays if isinstance(data, Batch) else data._arrays, np.zeros((2, 2))
+    """Return the number and weight of the rankings lost to a tie, of all, and of the empty lost."""
+    arrays, totals = data.arrays if isinstance(data, Batch) else data._arrays, np.zeros((3, 2))
     for span in arrays.stored().spans(16 * CHUNK_ENTRIES):
         part = arrays.between(*span)
         weights = np.ones(len(part)) if part.weights is None else part.weights
@@ -37,17 +37,20 @@ def count_tied(data: Batch | Rankings, weights_of: Callable[[RankingArrays], Flo
         if part.tied is not None or part.open_tail:
             lost = (part.open_tail | (part.lengths > 1)) & (weights_of(part) == 0) & (weights > 0)
             totals[0] += np.count_nonzero(lost), weights[lost].sum()
+            lost &= part.lengths == 0
+            totals[2] += np.count_nonzero(lost), weights[lost].sum()
     return totals
 
 
 def warn_about_tied(totals: Floats, model: str, can_count: bool = False) -> None:
     """Warn of the rankings that `count_tied` has found, and name the option if there is one."""
-    (count, weight), (n, total) = totals
+    (count, weight), (n, total), (n_empty, _) = totals
     if count:
         share = "" if (weight, total) == (count, n) else f" (weight {weight:,g} of {total:,g})"
+        cause = "as a draw does" if n_empty < count else "since they list none"
         facts = (
-            f"{count:,.0f} of {n:,.0f} rankings{share} tie all their items, as a draw does; "
+            f"{count:,.0f} of {n:,.0f} rankings{share} tie all their items, {cause}; "
             f"{model} learns nothing from these, so its utilities describe only the others"
         )
-        remedy = "; to count draws, pass {ties='half'} or {ties='davidson'}" * can_count
-        warn(advice(facts, remedy), UnusedDataWarning)
+        remedy = "; to count draws, pass {ties='half'} or {ties='davidson'}"
+        warn(advice(facts, remedy * (can_count and bool(n_empty < count))), UnusedDataWarning)
