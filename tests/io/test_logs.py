@@ -47,6 +47,20 @@ def test_no_header(write, sep):
         assert positives(dyad.read(write(LOG, sep, header), threshold=4, **BY_NUMBER)) == LIKED
 
 
+@pytest.mark.parametrize("line", ['"{}","{}","{}","{}"', "{}\t{}\t{}\t{}\t", "{};{};{};{};"])
+def test_no_header_as_a_spreadsheet_saves_it(tmp_path, line):
+    (path := tmp_path / "log.csv").write_text("\n".join(line.format(*row) for row in LOG.values))
+    with pytest.warns(UserWarning, match="has no header"):
+        assert positives(dyad.read(path, threshold=4)) == LIKED
+
+
+def test_other_logs_without_a_header_need_numbers(write):
+    path = write(LOG.iloc[:, :3], header=False)
+    with pytest.raises(ValueError, match=r"no header.*user=1"):
+        dyad.read(path, threshold=4)
+    assert positives(dyad.read(path, user=1, item=2, rating=3, threshold=4)) == LIKED
+
+
 def test_other_names_and_words(write):
     log = pd.DataFrame({"who": LOG.userId, "what": LOG.movieId})
     path = write(log.assign(ok=np.where(LOG.rating > 3, "yes", "no")))

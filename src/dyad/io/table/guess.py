@@ -68,7 +68,7 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
                 "Pass {rank=} or {score=} or {chosen=} for a row for each dyad; {ranks=} or "
                 "{scores=} for a column for each item; {sides=} with {outcome=} or {counts=}, or "
                 "{winner=} and {loser=}, for matches; {user=} and {item=} for a log of clicks or "
-                "ratings; or {choices=}, {ordering=} or {best=}",
+                "ratings, by number if it has no header; or {choices=}, {ordering=} or {best=}",
             )
         is_open = not options.context_features and options.context_features is not NO_COLUMNS
         if "ranks" in found and is_open and contexts is None:
@@ -119,6 +119,11 @@ def _with_log(
     patterns = *options.context_features, *options.item_features, *(options.wanted or ())
     features = {column for pattern in patterns for column in sheet.matches(pattern)}
     free = [column for column in sheet.columns if column not in features]
+    if not (named.get("user") or columns_called(free, "user")) and any(map(str.isdecimal, free)):
+        raise refusal(
+            f"{sheet.name} seems to have no header: it starts with {show_some(sheet.columns)}; ",
+            "give a log's columns by number, as in {user=1} {item=2} {rating=3}",
+        )
     found = LogColumns(**named).completed(free, sheet.name)
     if found.rating is None and options.user is None and options.threshold is None:
         unused = [c for c in free if c not in found and not c.startswith(UNNAMED)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dyad._utils.messages import advice, warn
 from dyad.io.table import delimited
 from dyad.io.table.options import LAYOUT, Options
-from dyad.io.table.sheet import Sheet
+from dyad.io.table.sheet import UNNAMED, Sheet
 from dyad.rankings.logs import LogColumns, columns_called
 
 _NAMES = ["user", "item", "rating", "timestamp"]
@@ -23,14 +23,17 @@ def read_headerless(name: str, text: bytes, options: Options) -> Sheet | None:
     start = text[: min(1 << 16, delimited.start_of_line(text, _SAMPLE_LINES))]
     lines = [line.strip() for line in start.decode(errors="ignore").splitlines() if line.strip()]
     by_number = str(options.user).isdecimal() and str(options.item).isdecimal()
-    if not lines or not (by_number or all(map(_ROW.fullmatch, lines))):
+    bare = [line.replace('"', "").rstrip(",;") for line in lines]
+    if not lines or not (by_number or all(map(_ROW.fullmatch, bare))):
         return None
     sep = options.sep or next((s for s in ("::", *"\t;,| ") if s in lines[0]), "\t")
     rows = [[cell.strip(' "') for cell in line.split(sep)] for line in lines[:2]]
     if sep == "::":
         text, sep = text.replace(b"::", b"\t"), "\t"
     dialect = delimited.sniff(name, text, Options(sep=sep), headed=False)
-    names = [str(j + 1) for j in range(len(dialect.names))] if by_number else _NAMES
+    names = [str(j + 1) for j in range(len(dialect.names))]
+    if not by_number:  # a separator may end each line
+        names = [*_NAMES, *(f"{UNNAMED}{number})" for number in names[len(_NAMES) :])]
     has_header = by_number and _is_header(rows[0], rows[-1])
     n_lines = len(start[: -len(start.lstrip())].split(b"\n")) if has_header else 0
     dialect = replace(dialect, names=names, n_lines=n_lines, header_rows=[])
