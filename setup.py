@@ -22,6 +22,7 @@ VECTORISED = [
     "columns",
     "conjugate",
     "crossed",
+    "factors",
     "sgd",
     "plnet",
     "lists",
@@ -31,7 +32,7 @@ VECTORISED = [
     "heaps",
     "tiles",
 ]
-WIDEST = ["bilinear", "plnet", "tiles"]
+WIDEST = ["bilinear", "factors", "plnet", "tiles"]
 # Cython's memoryview code is most of each module, and so is compiled only once.
 SHARED = "dyadcore._cyutility"
 

@@ -15,6 +15,7 @@ __all__ = [
     "DegenerateMapWarning",
     "DyadicUnfolding",
     "EnsemblePL",
+    "FactorPL",
     "ForestPL",
     "IdentifiabilityWarning",
     "JointPL",

@@ -53,6 +53,11 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
             f"{type(model).__name__} has no full-batch objective to distribute; the linear models "
             "and PLNet have"
         )
+    if not model._can_distribute:
+        raise ValueError(
+            f"{type(model).__name__} has factors for each context, and stays on one machine; its "
+            "own fit takes shards"
+        )
     model._validate_params()
     if getattr(model, "solver", "lbfgs") not in ("lbfgs", "mm"):
         raise ValueError(

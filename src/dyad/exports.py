@@ -15,6 +15,7 @@ from dyad.io.convert import convert as convert
 from dyad.io.reader import read as read
 from dyad.likelihood.loss import pl_loss as pl_loss
 from dyad.models.ensemble import EnsemblePL as EnsemblePL
+from dyad.models.factor.estimator import FactorPL as FactorPL
 from dyad.models.ibpl import IBPL as IBPL
 from dyad.models.linear.estimators import BilinPL as BilinPL
 from dyad.models.linear.estimators import JointPL as JointPL

@@ -102,6 +102,8 @@ class ParametricPL(PLRanker):
     # Makes one pass over a batch, from the fitted state if there is one. The schema may have more
     # labels than that state, and an error must leave the state as it was.
     _continue: Any
+    # Whether an evaluation's parameters are few enough to send to a cluster.
+    _can_distribute = True
 
     @property
     def _can_count_draws(self) -> bool:
@@ -117,6 +119,10 @@ class ParametricPL(PLRanker):
     def _open_device(self) -> Device | None:
         """Return the device to fit on, if it is not the compiled kernels."""
         return None
+
+    def _parts(self, *shards: Batch) -> LocalParts:
+        """Return some shards as the parts to train on."""
+        return LocalParts.of(*shards)
 
     def _condensed(self, parts: Parts, schema: Schema) -> Parts:
         """Return the parts, or others in which equal rankings are merged and counted by weights."""
@@ -152,7 +158,7 @@ class ParametricPL(PLRanker):
         shards = list_shards(X) if y is None else None
         if shards is None:
             data, schema = self._training_data(X, y, sample_weight)
-            self._fit_parts(LocalParts.of(schema.align(data)), schema, checkpoint)
+            self._fit_parts(self._parts(schema.align(data)), schema, checkpoint)
             self._remember_contexts(data._contexts)
             self._warn_unused(describe_features(data))
             return self
@@ -162,7 +168,7 @@ class ParametricPL(PLRanker):
         first, schema, aligned = open_shards(
             shards, type(self).__name__, self._inputs, self._formula
         )
-        self._fit_parts(LocalParts.of(*aligned), schema, checkpoint)
+        self._fit_parts(self._parts(*aligned), schema, checkpoint)
         self._remember_contexts(first._contexts)
         self._warn_unused(describe_features(first))
         return self

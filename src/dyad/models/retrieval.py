@@ -15,6 +15,7 @@ from dyad._utils.typing import Flags, Floats, Ints
 from dyad.rankings import Rankings
 from dyad.rankings.algebra import group_sizes, keep_entries, n_below
 from dyad.rankings.alignment import align_rows
+from dyad.rankings.batch import ContextIds
 from dyad.rankings.ids import check_indices, locator, match_ids, match_rows, read_ids
 from dyad.rankings.tables import read_sparse
 from dyadcore.arrays import offsets_from
@@ -177,11 +178,33 @@ def read_excluded(
     if not isinstance(exclude, Rankings):
         return _cells(align_rows(exclude, rows, "exclude"), shape, names)
     data = exclude._checked()
+    ids = ContextIds.of(data)
+    if rows is not None and ids is not None and _is_joined(ids, rows, data):
+        return _cells_by_id(data, ids, rows, shape[1], names)
     order = match_rows(data._row_ids().names, rows, "exclude")
     data = data if isinstance(order, slice) else data._take(order)
     matrix = _cells(data, shape, names)
     leaves_none = np.diff(matrix.indptr) == shape[1]
     return _cells(_without_tails(data, leaves_none), shape, names) if leaves_none.any() else matrix
+
+
+def _is_joined(ids: ContextIds, rows: pd.Index, data: Rankings) -> bool:
+    """Return whether some rankings are other than one for each row, so that only ids can tell."""
+    if ContextIds.from_index(rows) is None or data._arrays.varying:
+        return False
+    return len(data) != len(rows) or (ids.rows is not None and rows.name == "context")
+
+
+def _cells_by_id(
+    data: Rankings, ids: ContextIds, rows: pd.Index, n_items: int, names: Callable[[], Any]
+) -> Any:
+    """Return the cells of all the rankings that each row's context has."""
+    numbers, wanted = rows.factorize(use_na_sentinel=False)
+    owners = match_ids(wanted, pd.Index(ids.to_array(), tupleize_cols=False))
+    kept = np.flatnonzero(owners >= 0)
+    listed = read_excluded(data._take(kept), (len(kept), n_items), None, names)
+    cells = np.ones(len(kept), bool), (owners[kept], np.arange(len(kept)))
+    return (sparse.csr_array(cells, shape=(len(wanted), len(kept))) @ listed)[numbers]
 
 
 def _without_tails(data: Rankings, rows: Flags) -> Rankings:

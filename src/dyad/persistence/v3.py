@@ -21,6 +21,15 @@ ESTIMATORS = {
         "_schema _was_float32 _contextual _seen",
     ),
     "Popularity": ("", "_schema _was_float32 _contextual"),
+    "FactorPL": (
+        "n_components ids alpha feature_alpha length_discount n_negatives ties tol max_iter "
+        "random_state n_jobs verbose",
+        "_schema _was_float32 _contextual _contexts _items _prior _explained _by_position",
+    ),
+}
+RECORDS = {
+    "Embedding": "by_id coef centre",
+    "ContextPrior": "alpha spread blur discount typical_size",
 }
 
 

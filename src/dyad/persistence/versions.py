@@ -83,7 +83,7 @@ def _without(values: dict[str, Any], added: dict[str, Any]) -> dict[str, Any] | 
 VERSIONS = [Version(v1.RECORDS, v1.ESTIMATORS)]
 VERSIONS.append(extended(VERSIONS[-1], v2.FIELDS, v2.PARAMETERS, v2.RECORDS))
 VERSIONS.append(
-    extended(VERSIONS[-1], v3.FIELDS, v3.PARAMETERS, {}, v3.has_new_values, v3.ESTIMATORS)
+    extended(VERSIONS[-1], v3.FIELDS, v3.PARAMETERS, v3.RECORDS, v3.has_new_values, v3.ESTIMATORS)
 )
 
 

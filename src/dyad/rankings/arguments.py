@@ -37,8 +37,8 @@ def read_data(
     first = X[0] if isinstance(X, list | tuple) and X else None
     if y is None and (isinstance(X, str | PathLike) or isinstance(first, Rankings | PathLike)):
         raise ValueError(
-            "files and shards go only into the fit of a linear model, PLNet or DeepPL; here, pass "
-            "one Rankings, from dyad.read or Rankings.load"
+            "files and shards go only into the fit of a linear model, PLNet, FactorPL or DeepPL; "
+            "here, pass one Rankings, from dyad.read or Rankings.load"
         )
     if y is None:
         raise ValueError(

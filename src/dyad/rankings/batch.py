@@ -36,12 +36,14 @@ class ContextIds:
         if arrays.context is not None:
             starts = arrays.offsets[:-1] if arrays.varying else None
             return cls(rankings._context_names, arrays.context, starts)
-        # A data frame's default index names nothing: it starts again in every frame.
-        for index in names, None if rankings._contexts is None else rankings._contexts.index:
-            is_default = isinstance(index, pd.RangeIndex) and index.name is None
-            if index is not None and not is_default:
-                return cls(index)
-        return None
+        index = None if rankings._contexts is None else rankings._contexts.index
+        return cls.from_index(names) or cls.from_index(index)
+
+    @classmethod
+    def from_index(cls, index: pd.Index | None) -> ContextIds | None:
+        """Return an index as ids. A default one names nothing: it starts again in every frame."""
+        is_default = isinstance(index, pd.RangeIndex) and index.name is None
+        return None if index is None or is_default else cls(index)
 
     def take(self, rankings: Ints | slice) -> ContextIds:
         """Return the ids of some rankings."""

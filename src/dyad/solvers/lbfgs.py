@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dyad._utils.typing import Floats
 from dyad.solvers.objective import Objective, Point, Solution
@@ -66,9 +67,9 @@ class History:
     With R the upper triangle of S Yᵀ, it keeps R⁻¹. A new pair takes the oldest one's slot.
     """
 
-    def __init__(self, size: int, n_threads: int) -> None:
-        slots = 30 if size <= 1000 else 10
-        self._steps, self._changes = np.empty((2, slots, size))
+    def __init__(self, size: int, n_threads: int, slots: int = 0, dtype: DTypeLike = np.float64) -> None:
+        slots = slots or (30 if size <= 1000 else 10)
+        self._steps, self._changes = np.empty((2, slots, size), dtype)
         self._inverse, self._diagonal = np.zeros((slots, slots)), np.zeros(slots)
         self._count, self._scale, self._n_threads = 0, 1.0, n_threads
         self._parts = slices(size, size // _PARTS + 1 if size > _MOST_UNCUT else _MOST_UNCUT)
@@ -103,6 +104,8 @@ class History:
         return ordered_sum(part, self._parts, self._n_threads)[0]
 
     def _plus(self, vector: Floats, shares: Floats, rows: Floats) -> Floats:
+        shares = shares.astype(rows.dtype, copy=False)
+
         def add(columns: slice) -> None:
             vector[columns] += shares @ rows[: self._count, columns]
 
@@ -142,7 +145,7 @@ class Run:
             history or History(whitening.size, objective.utility.n_threads),
         )
         self.point, self.n_iter = start, 0
-        self._value, self._gradient = penalty.value(start), penalty.gradient(start)
+        self.value, self._gradient = penalty.value(start), penalty.gradient(start)
         self._white = whitening.gradient(self._gradient)
         self.decrement = float(self._white @ self._white)
         self._rates = 1.0, 1.0
@@ -188,7 +191,7 @@ class Run:
     def _line_search(self, step: Floats) -> _Trial:
         """Return a point that meets Wolfe's conditions or, failing that, the lowest one."""
         slope = float(self._gradient @ step)
-        low = first = _Trial(0.0, self.point, self._value, slope, self._gradient)
+        low = first = _Trial(0.0, self.point, self.value, slope, self._gradient)
         high, length = None, 1.0
         for _ in range(_TRIALS if first.slope < 0 else 0):
             trial = self._try(step, length)
@@ -206,7 +209,7 @@ class Run:
         self.history.add(trial.length * direction, white - self._white)
         before, self.decrement = self.decrement, float(white @ white)
         self._rates = self._rates[1], self.decrement / before
-        self._value, self._gradient, self._white = trial.value, trial.gradient, white
+        self.value, self._gradient, self._white = trial.value, trial.gradient, white
         self._move_to(trial.point)
 
     def _finish(self, step: Floats) -> None:
