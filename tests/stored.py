@@ -47,6 +47,10 @@ SINCE_2 = {
     ),
 }
 
+NEW_IN_3 = {
+    "FactorPL": dyad.FactorPL(n_components=2, ids="both", alpha=0.3, random_state=0),
+}
+
 
 @cache
 def rankings():
@@ -107,6 +111,10 @@ if __name__ == "__main__":
         found = davidson_answers(model, draws_and_tails()).tolist()
         path.with_suffix(".json").write_text(json.dumps(found) + "\n")
         draws_and_tails().save(folder / "tails.dyad")
+    for name, model in NEW_IN_3.items():
+        if not (path := folder / f"{name}.dyad").exists():
+            fitted(model).save(path)
+            path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")
     if not (path := folder / "DeepPL.dyad").exists():
         from dyad.torch import DeepPL, TwoTower
 

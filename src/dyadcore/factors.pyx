@@ -24,6 +24,7 @@ cdef extern from "_tiles.h" nogil:
 
 cdef enum:
     ROWS = 48
+    AHEAD = 16  # candidates, for prefetching
 
 BLOCK_ROWS = ROWS
 
@@ -58,7 +59,7 @@ def loss(
     cdef bint is_sampled = samples is not None, moves_items = to_right is not None
     cdef Py_ssize_t depth = left.shape[1], n_items = right.shape[0], capacity = 1
     cdef Py_ssize_t width = (samples.shape[1] if is_sampled else n_items) if has_tails else 1
-    cdef Py_ssize_t i, j, k, n, at, row, first, start = 0
+    cdef Py_ssize_t i, j, k, n, at, row, first, start = 0, row_bytes = depth * sizeof(floating)
     for i in range(0, whole.n, ROWS):
         capacity = max(capacity, whole.offsets[min(i + ROWS, whole.n)] - whole.offsets[i] + ROWS)
 
@@ -69,7 +70,7 @@ def loss(
     cdef double[::1] scratch = np.empty((2 + PL_SCRATCH) * capacity)
     cdef uint8_t[::1] tied = np.zeros(capacity, np.uint8)
     cdef floating* by_column = &tile[tile.shape[0] - 1, 0]
-    cdef const floating* candidates = &drawn[0, 0, 0] if is_sampled else &right[0, 0]
+    cdef const floating* candidates = &right[0, 0]
     cdef const int32_t* sample = NULL
     cdef const int32_t* items
     cdef double* u = &scratch[0]
@@ -79,6 +80,8 @@ def loss(
     cdef double total = 0
     cdef floating share
     offsets[0] = 0
+    if is_sampled:
+        candidates = &drawn[0, 0, 0]
 
     with nogil:
         while start < whole.n:
@@ -87,13 +90,14 @@ def loss(
                 if is_sampled:
                     sample = &samples[start // ROWS, 0]
                     for j in range(width):
+                        prefetch(&right[sample[min(j + AHEAD, width - 1)], 0], row_bytes)
                         places[sample[j]] = <int32_t>j
                         tile[0, j] = corrected[sample[j]]
-                        memcpy(&drawn[0, j, 0], &right[sample[j], 0], depth * sizeof(floating))
+                        memcpy(&drawn[0, j, 0], &right[sample[j], 0], row_bytes)
                 else:
                     memcpy(&tile[0, 0], &bias[0], width * sizeof(floating))
                 for i in range(block.n):
-                    memcpy(&by_row[0, i, 0], &left[rows[start + i], 0], depth * sizeof(floating))
+                    memcpy(&by_row[0, i, 0], &left[rows[start + i], 0], row_bytes)
                     if i:
                         memcpy(&tile[i, 0], &tile[0, 0], width * sizeof(floating))
                 gemm(False, True, block.n, width, depth, &by_row[0, 0, 0], candidates,
@@ -104,7 +108,7 @@ def loss(
                 n, items = entry_at(&whole, start + i + 1) - first, start_of[int32_t](all_items)
                 items += first
                 for k in range(n):
-                    prefetch(&right[items[k], 0], depth * sizeof(floating))
+                    prefetch(&right[items[k], 0], row_bytes)
                     u[at + k] = bias[items[k]]
                     tied[at + k] = whole.tied[first + k] if whole.tied else 0
                 if varying:
@@ -131,7 +135,7 @@ def loss(
                 items += first
                 if moves_items:
                     for k in range(n):
-                        prefetch(&to_right[items[k], 0], depth * sizeof(floating))
+                        prefetch(&to_right[items[k], 0], row_bytes)
                         to_bias[items[k]] += slope[at + k]
                 # A varying context takes its entries one by one, and any other all at once.
                 for k in range(n if varying else 1):
@@ -157,6 +161,7 @@ def loss(
                     for j in range(width):
                         to_bias[sample[j] if is_sampled else j] += by_column[j]
                         if is_sampled:
+                            prefetch(&to_right[sample[min(j + AHEAD, width - 1)], 0], row_bytes)
                             add_row(&to_right[sample[j], 0], &drawn[1, j, 0], depth)
                 for j in range(width if is_sampled else 0):
                     places[sample[j]] = -1

@@ -10,11 +10,12 @@ import numpy as np
 
 from dyadcore.arrays import Floats, Ints, RankingArrays, Span, Ties
 from dyadcore.kernels import factors
+from dyadcore.memory import aligned, aligned_zeros
 from dyadcore.negatives import Negatives
 from dyadcore.parallel import ordered_map, run_all
 
 # In units of an entry: what a candidate costs, and a row of a task's own gradient.
-_CANDIDATE, _ROW = 1 / 16, 2.0
+_CANDIDATE, _ROW = 1 / 16, 4.0
 _CALL, _LEAST_TASK, _MOST_TASKS = 1 << 20, 1 << 14, 32
 
 
@@ -62,7 +63,7 @@ def add_gradient(
     `writes_tails` is for a rule that needs more of an open tail than the sum of its worths.
     """
     n_items, moves_items = len(model.right), len(gradient.right) > 0
-    corrected = None
+    right, corrected = aligned(model.right, model.right.dtype), None
     if negatives is not None:
         corrected = (model.bias - negatives.log_chances).astype(model.bias.dtype)
     width = n_items if negatives is None else negatives.samples.shape[1]
@@ -77,9 +78,9 @@ def add_gradient(
         used = slots(starts[blocks[0]], starts[blocks[1]])
         first, last = (used.min(), used.max()) if len(used) else (0, 0)
         left = model.left[first : last + 1]
-        sums = [np.zeros_like(left), None, None]
+        sums: list[Any] = [np.zeros_like(left), None, None]
         if moves_items:
-            sums[1:] = np.zeros_like(model.right), np.zeros(n_items)
+            sums[1:] = aligned_zeros(right.shape, right.dtype), np.zeros(n_items)
         places = None if negatives is None else np.full(n_items, -1, np.int32)
         nll = 0.0
         for low, high in _cuts(work, blocks, (work[blocks[1]] - work[blocks[0]]) / _CALL):
@@ -89,7 +90,7 @@ def add_gradient(
                 part,
                 slots(starts[low], starts[high]) - first,
                 left,
-                model.right,
+                right,
                 model.bias,
                 ties,
                 None if negatives is None else negatives.samples[low:high],

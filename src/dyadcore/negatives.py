@@ -55,7 +55,7 @@ class Deck:
         Each round goes to the blocks in a new order. If blocks shared more items than by chance,
         factors would learn which samples they are in.
         """
-        size, n_blocks = self._shape
+        n_blocks = self._shape[1]
         order = rng.permutation(len(self._counts)).astype(np.int32)
         rounds = np.repeat(order, self._counts[order]).reshape(self._shape)
         hands = np.empty_like(rounds)
@@ -66,4 +66,6 @@ class Deck:
                 first = free[: np.count_nonzero(cards == cards[0])]
                 blocks = np.append(blocks[first], np.delete(blocks, first))
             hands[turn, blocks] = cards
-        return Negatives(np.ascontiguousarray(np.sort(hands.T, axis=1)), np.log(self._counts / n_blocks))
+        return Negatives(
+            np.ascontiguousarray(np.sort(hands.T, axis=1)), np.log(self._counts / n_blocks)
+        )

@@ -251,7 +251,9 @@ def test_unnamed_twins_get_a_warning():
     data = Rankings.from_orderings([[0, 1, 2]] * 5 + [[1, 2, 0]], items=[[1.0], [1], [2]])
     model = BilinPL(item_effects=True).fit(data)
     with pytest.warns(dyad.IdentifiabilityWarning, match="several training items share"):
-        model.decision_function(None, [[2.0], [3], [1]])
+        found = model.decision_function(None, [[2.0], [3], [1]])[0]
+    assert_allclose(found, model.intercept_ * [2, 3, 1])
+    assert_allclose(model.decision_function(None, [[1.0], [1], [2]]), model.decision_function(None))
 
 
 @pytest.mark.parametrize(("r", "c", "n_items"), [(1, 4, 9), (6, 2, 9), (3, 2, 2500), (2, 0, 5)])

@@ -427,22 +427,29 @@ class Schema:
 
 
 def match_rows_by_value(known: Any, given: Any) -> Ints:
-    """Return where each given row is among the known ones, or −1; its own position comes first."""
+    """Return where each given row is among the known ones, or −1.
+
+    If known rows repeat, a new item may well look like an old one. Then only positions count, in a
+    table that is mostly the known one.
+    """
     mix = np.random.default_rng(0).random(known.shape[1])
     known, given = (
         table @ mix if sparse.issparse(table) else np.einsum("ij,j->i", table, mix)
         for table in (known.astype(np.float32), given.astype(np.float32))
     )
-    distinct, first, counts = np.unique(known, return_index=True, return_counts=True)
+    distinct, first = np.unique(known, return_index=True)
     places = np.searchsorted(distinct, given).clip(max=len(distinct) - 1)
-    found = np.where((distinct[places] == given) & (counts[places] == 1), first[places], -1)
-    n = min(len(known), len(given))
-    found[:n] = np.where(known[:n] == given[:n], np.arange(n), found[:n])
-    twins = np.flatnonzero((distinct[places] == given) & (found < 0))
-    if len(twins):
+    is_like = distinct[places] == given
+    if len(distinct) == len(known):
+        return np.where(is_like, first[places], -1)
+    found, n = np.full(len(given), -1), min(len(known), len(given))
+    in_place = np.flatnonzero(known[:n] == given[:n])
+    if 2 * len(in_place) > n:
+        found[in_place] = in_place
+    if len(twins := np.flatnonzero(is_like & (found < 0))):
         warn(
-            f"rows {show_some(twins)} of the items have features that several training items "
-            "share, and are taken for new items; give the items names",
+            f"rows {show_some(twins)} of the items look like training items, but are taken for new "
+            "ones, since several training items share their features; give the items names",
             IdentifiabilityWarning,
         )
     return found

@@ -67,7 +67,9 @@ class History:
     With R the upper triangle of S Yᵀ, it keeps R⁻¹. A new pair takes the oldest one's slot.
     """
 
-    def __init__(self, size: int, n_threads: int, slots: int = 0, dtype: DTypeLike = np.float64) -> None:
+    def __init__(
+        self, size: int, n_threads: int, slots: int = 0, dtype: DTypeLike = np.float64
+    ) -> None:
         slots = slots or (30 if size <= 1000 else 10)
         self._steps, self._changes = np.empty((2, slots, size), dtype)
         self._inverse, self._diagonal = np.zeros((slots, slots)), np.zeros(slots)

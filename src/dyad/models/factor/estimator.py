@@ -29,7 +29,7 @@ from dyad._utils.parameters import (
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
-from dyad.models.factor.embedding import Embedded, Embedding, are_alike
+from dyad.models.factor.embedding import Embedded, are_alike
 from dyad.models.factor.fitting import Fit, Settings
 from dyad.models.factor.folding import ContextPrior, fold
 from dyad.models.factor.pieces import Piece, contexts_of, number_ids, typical_size
@@ -83,7 +83,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     ties : {"efron", "breslow", "half", "davidson", "exact", "best_worst"}
         The likelihood of tied items. Under "davidson" and "best_worst" no tail is sampled.
     tol : float
-        The fit ends when eight iterations gain less log-likelihood than this for each choice.
+        The fit ends when a few iterations gain less log-likelihood than this for each choice.
     max_iter : int
         The most iterations of L-BFGS.
     random_state : int, RandomState or None
@@ -186,10 +186,10 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
         rng = training.checkpoint.first_rng(check_random_state(self.random_state))
         alphas = [None if isinstance(a, str) else a for a in (self.alpha, self.feature_alpha)]
         settings = Settings(alphas[0], alphas[1], self.tol, self.max_iter)
-        fit = Fit(pieces, utility, training, settings, int(rng.randint(2**31)))
         deck = deck_for(pieces, utility.sides[1], self.n_negatives, training.likelihood)
+        fit = Fit(pieces, utility, training, settings, int(rng.randint(2**31)), deck)
         with Progress(schema.model, self.verbose, unit="iterations") as progress:
-            if not fit.run(deck, progress):
+            if not fit.run(progress):
                 warn(
                     f"FactorPL was still improving after max_iter={self.max_iter}; raise it",
                     ConvergenceWarning,

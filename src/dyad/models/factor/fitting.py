@@ -14,6 +14,7 @@ from dyad._utils.typing import Floats
 from dyad.likelihood import likelihood_for
 from dyad.models.factor.pieces import Piece
 from dyad.models.factor.prior import TINY, Prior, relevant_alphas
+from dyad.models.factor.spectral import first_factors
 from dyad.models.factor.utility import LowRank
 from dyad.models.parametric import Training
 from dyad.solvers.lbfgs import History, Run
@@ -25,6 +26,7 @@ from dyadcore.low_rank import entry_utilities
 from dyadcore.negatives import Deck
 
 _STAGE, _SLOTS = 8, 5  # a run's iterations, and the steps that it remembers
+_SAMPLED_STAGE = 2  # a longer run would learn its samples
 _MEASURED_ENTRIES = 1 << 15
 # Factors on the blur and on MacKay's alpha above open tails, where the curvature is that of the
 # few likely items and so varies more than the counts say.
@@ -53,6 +55,7 @@ class State:
     blurs: Floats
     bend: float = 1.0  # the likelihood's curvature, as a share of that at equal utilities
     n_iter: int = 0
+    promised: float = 1e300  # the NLL at which the last run would keep half its gain
 
 
 class Fit:
@@ -65,7 +68,10 @@ class Fit:
         training: Training,
         settings: Settings,
         seed: int,
+        deck: Deck | None,
     ) -> None:
+        self.deck = deck
+        self._is_spectral = deck is not None and all(side.n_ids for side in utility.sides)
         self.pieces, self.utility, self.settings, self.seed = pieces, utility, settings, seed
         self.stats, self.likelihood = training.stats, training.likelihood
         self.checkpoint = training.checkpoint
@@ -75,6 +81,9 @@ class Fit:
         else:
             self.state = self._first_state()
             self._update_blurs()
+            if self._is_spectral:
+                self._rotate()
+                self._update_blurs()
 
     def _first_state(self) -> State:
         """Return small random factors, since zero is a saddle, and biases that suit the counts."""
@@ -92,10 +101,17 @@ class Fit:
             counts, offered = sides[1].id_counts, ~utility.withheld
             logs = np.log(counts[offered] + 0.5 * min(1, counts.mean()))
             params.biases.by_id[offered, 0] = logs - logs.mean()
+        if self._is_spectral:
+            found = first_factors(self.pieces, sides, width, rng, utility.n_threads)
+            for block, factors in zip(params, found, strict=False):
+                block.by_id[:, : factors.shape[1]] = factors
         return State(
             theta,
             np.array([alpha, alpha, given.alpha or 1.0]),
-            [np.full(s.n_features, given.feature_alpha or 2 * alpha * s.n_features) for s in sides],
+            [
+                np.full(s.n_features, float(given.feature_alpha or 2 * alpha * s.n_features))
+                for s in sides
+            ],
             np.full((2, width), 0.25 / max(alpha, 1)),
             np.zeros((2, width)),
         )
@@ -108,51 +124,69 @@ class Fit:
             state.alphas.tolist(),
             [*state.feature_alphas, state.feature_alphas[1]],
             [state.bend * spread for spread in (*state.spreads, np.ones(1))],
-            [*state.blurs, np.zeros(1)],
+            [*state.blurs.copy(), np.zeros(1)],
             [self.utility.dtype] * 3,
         )
         return [Prior(*row) for row in zip(*columns, strict=True)]
 
-    def run(self, deck: Deck | None, progress: Progress) -> bool:
+    def run(self, progress: Progress) -> bool:
         """Iterate, and return whether the gains became smaller than the tolerance."""
-        state, utility, settings = self.state, self.utility, self.settings
+        state, utility, settings, deck = self.state, self.utility, self.settings, self.deck
+        least_gain = settings.tol * utility.sides[1].total_count
         while state.n_iter < settings.max_iter:
             utility.blurs, priors = state.blurs, self.priors()
             if deck is not None:
                 utility.negatives = deck.deal(np.random.default_rng([self.seed, state.n_iter]))
-            point, gain = self._descend(priors, progress)
+            run = self._start(priors, progress)
+            # It is over once new samples take back half of what the last run gained on its own.
+            may_end = deck is not None and state.n_iter >= 3 * _SAMPLED_STAGE
+            if may_end and state.promised - self._nll(run.point) <= least_gain:
+                return True
+            gain = self._descend(run)
+            point, state.promised = run.point, self._nll(run.point) + gain / 2
+            del run
             scored = partial(utility.scored, self.pieces, state.theta)
             self.likelihood = self.likelihood.refitted(scored, utility.n_threads, roughly=True)
-            if gain <= settings.tol * utility.sides[1].total_count:
+            if gain <= least_gain:
                 return True
-            if settings.feature_alpha is None:
-                self._weigh_features(priors, point)
-            del point, priors
-            self._rotate()
+            self._rotate(point.nll_gradient)
             state.bend = self._bend()
+            if settings.feature_alpha is None:
+                self._weigh_features(self.priors(), point)
+            del point, priors
+            self._update_blurs()
             if settings.alpha is None:
                 self._update_alphas()
             self._balance()
             self.checkpoint.keep({"state": vars(state), "tie_coef": self.likelihood.tie_coef})
         return False
 
-    def _descend(self, priors: list[Prior], progress: Progress) -> tuple[Point, float]:
-        """Make one run, and return its end and how much it lowered the objective."""
-        state, utility, penalty = self.state, self.utility, self._penalty(priors)
+    def _start(self, priors: list[Prior], progress: Progress) -> Run:
+        utility = self.utility
         parts = LocalParts([lambda: self.pieces], lazy=False)
         objective = Objective(parts, self.stats, utility, self.likelihood)
-        run = Run(
+        point = objective.at(self.state.theta)
+        objective.first_nll = point.nll
+        return Run(
             objective,
-            objective.at(state.theta),
+            point,
             self._whitening(priors),
-            penalty,
+            self._penalty(priors),
             lambda point, _: progress.step(loss=point.nll),
             History(utility.size, utility.n_threads, _SLOTS, utility.dtype),
         )
-        objective.first_nll, before = run.point.nll, run.value
-        run.minimise(1e-6, min(_STAGE, self.settings.max_iter - state.n_iter))
+
+    def _descend(self, run: Run) -> float:
+        """Make one run, and return how much it lowered the objective."""
+        state, before = self.state, run.value
+        length = _STAGE if self.deck is None else _SAMPLED_STAGE
+        run.minimise(1e-6, min(length, self.settings.max_iter - state.n_iter))
         state.theta, state.n_iter = run.point.theta, state.n_iter + max(1, run.n_iter)
-        return run.point, before - run.value
+        return before - run.value
+
+    def _nll(self, point: Point) -> float:
+        """Return the NLL without the blur's terms."""
+        return point.nll - self.utility.blur_loss(point.theta)
 
     def _whitening(self, priors: list[Prior]) -> Whitening:
         split = self.utility.split
@@ -187,7 +221,7 @@ class Fit:
                 weights = np.append(weights, weight)
             self.state.feature_alphas[side] = relevant_alphas(prior, scores, weights)
 
-    def _rotate(self) -> None:
+    def _rotate(self, gradient: Floats | None = None) -> None:
         """Turn the factors to their principal axes, in which the Hessian is nearly diagonal."""
         state, utility = self.state, self.utility
         blocks = utility.split(state.theta)[:2]
@@ -196,7 +230,7 @@ class Fit:
         right = utility.sides[1].second_moment(blocks[1], centred=True)
         both = left / (np.trace(left) or 1) + right / (np.trace(right) or 1)
         axes = np.linalg.eigh(both)[1][:, ::-1]
-        for block in blocks:
+        for block in blocks + (() if gradient is None else utility.split(gradient)[:2]):
             for part in block:
                 part[:] = part @ axes.astype(part.dtype)
         state.spreads = np.array([np.diag(axes.T @ m @ axes) for m in (right, left)]).clip(min=0)
@@ -218,14 +252,14 @@ class Fit:
         return float(max(now / before, 1e-3)) if before else 1.0
 
     def _update_blurs(self) -> None:
-        """Blur each side by the other's uncertainty, which depends on the blur in turn."""
-        factor = self.state.bend * (_TAIL_BLUR if self.stats.open_tail else 1)
-        for _ in range(2 if self.settings.alpha is None else 0):
-            contexts, items, _ = self.priors()
-            self.state.blurs = factor * np.array([items.uncertainty(), contexts.uncertainty()])
+        """Blur each side by the other's uncertainty, unless that has a penalty from the user."""
+        given, factor = self.settings, self.state.bend * (_TAIL_BLUR if self.stats.open_tail else 1)
+        for _ in range(2):  # the uncertainty depends on the blur in turn
+            for blur, other in zip(self.state.blurs[::-1], self.priors(), strict=False):
+                if (given.alpha if other.side.n_ids else given.feature_alpha) is None:
+                    blur[:] = factor * other.uncertainty()
 
     def _update_alphas(self) -> None:
-        self._update_blurs()
         alphas, factor = self.state.alphas, _TAIL_ALPHA if self.stats.open_tail else 1
         blocks = self.utility.split(self.state.theta)
         for number, (prior, block) in enumerate(zip(self.priors(), blocks, strict=True)):

@@ -24,10 +24,11 @@ from dyad.models.factor.side import Block, Side
 
 TINY = 1e-300
 _SWEEPS = 12
+_LEAST_NOISE = 0.3  # as a share of what the model expects; a few ids may all be fitted exactly
 # A feature's prior variance, times its information, when it is left out.
 _LEFT_OUT = 1e-4
-# By how many standard deviations a feature must explain more than noise would.
-_SIGNIFICANT = 2.0
+# Of d features, each must explain this many times √(log d) standard deviations more than noise.
+_SIGNIFICANT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,10 @@ class Prior:
 
     def uncertainty(self) -> Floats:
         """Return each component's posterior variance, averaged over the entries."""
+        if not self.side.n_ids:
+            root, gram = self._root, self.side.row_gram
+            total = gram @ root**-2 if root.ndim == 1 else np.trace(cho_solve((root, False), gram))
+            return total / self.shares / self.side.total_count
         levels = self.side.levels
         return (levels.sizes * levels.counts) @ self._variances / self.side.total_count
 
@@ -114,6 +119,7 @@ class Prior:
             pull += self.side.to_coef(self.side.id_features, unsettled)
             residuals = gradient.by_id - unsettled
             noise = np.einsum("ij,ij->j", residuals, residuals) / (self.id_weights.sum() + TINY)
+            noise = np.maximum(noise, _LEAST_NOISE * self.shares)
         weights = self.spread / (self.spread + 0.05 * self.spread.max() + TINY)
         return pull / np.sqrt(np.maximum(noise, 1e-30)), weights
 
@@ -163,7 +169,7 @@ def relevant_alphas(prior: Prior, scores: Floats, weights: Floats) -> Floats:
     if not (weights.sum() > 0 and diagonal.max() > 1e-100):
         return alphas
     weights = weights / weights.sum()
-    bar = 1 + _SIGNIFICANT * np.sqrt(2 * weights @ weights)
+    bar = 1 + _SIGNIFICANT * np.sqrt(2 * weights @ weights * np.log(len(alphas)))
     highest = np.maximum(diagonal, 1e-9 * diagonal.max()) / _LEFT_OUT
     for _ in range(_SWEEPS):
         information, pull = diagonal, scores

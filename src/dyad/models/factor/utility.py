@@ -67,7 +67,10 @@ class LowRank(UtilityModel):
 
     def split(self, theta: Floats) -> Params:
         """Return views of a vector."""
-        views = [theta[run].reshape(shape) for run, shape in zip(self.blocks.values(), self._shapes, strict=True)]
+        views = [
+            theta[run].reshape(shape)
+            for run, shape in zip(self.blocks.values(), self._shapes, strict=True)
+        ]
         return Params(Block(*views[:2]), Block(*views[2:4]), Block(*views[4:]))
 
     def factors(self, theta: Floats) -> Iterator[Factors]:
@@ -79,7 +82,9 @@ class LowRank(UtilityModel):
         for rows in contexts.rows:
             yield Factors(contexts.vectors(rows, *params.contexts), right, bias)
 
-    def scored(self, pieces: Sequence[Piece], theta: Floats) -> Iterator[tuple[RankingArrays, Floats]]:
+    def scored(
+        self, pieces: Sequence[Piece], theta: Floats
+    ) -> Iterator[tuple[RankingArrays, Floats]]:
         """Yield each piece's rankings with their utilities."""
         for piece, model in zip(pieces, self.factors(theta), strict=True):
             what = "a utility for each dyad, which Davidson's rule needs"
@@ -104,6 +109,15 @@ class LowRank(UtilityModel):
         """Return a utility for each entry."""
         return np.concatenate([utilities for _, utilities in self.scored(part, params)])
 
+    def blur_loss(self, theta: Floats) -> float:
+        """Return the blur's share of `loss`."""
+        blocks = zip(self.sides, self.split(theta), self.blurs, strict=False)
+        return sum(
+            blur_terms(rows, side.vectors(rows, *block), blur)[0]
+            for side, block, blur in blocks
+            for rows in side.rows
+        )
+
     def loss(
         self, part: Sequence[Piece], params: Floats, likelihood: Likelihood
     ) -> tuple[float, Floats]:
@@ -115,7 +129,9 @@ class LowRank(UtilityModel):
         for piece, rows, model in zip(part, contexts.rows, self.factors(params), strict=True):
             term, to_left = blur_terms(rows, model.left, self.blurs[0])
             last = first + piece.arrays.open_tail * count_blocks(piece.arrays)
-            negatives = self.negatives.of_blocks(first, last) if self.negatives and last > first else None
+            negatives = (
+                self.negatives.of_blocks(first, last) if self.negatives and last > first else None
+            )
             sums = Factors(to_left, to_right, to_bias)
             nll += term + piece_loss(piece, model, likelihood, sums, negatives, self.n_threads)
             contexts.add_gradient(rows, to_left, *to.contexts)
