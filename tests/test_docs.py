@@ -30,7 +30,7 @@ def blocks(language):
 
 @pytest.fixture
 def among_the_files(tmp_path, monkeypatch):
-    for folder in "examples/survey", "examples/arena", "src/dyad/data/ga_tsp":
+    for folder in "examples/survey", "examples/arena", "examples/films", "src/dyad/data/ga_tsp":
         shutil.copytree(ROOT / folder, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
 

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.metrics import ndcg_score
 
-from dyad import Rankings
+from dyad import FactorPL, Rankings, metrics
 from dyad.baselines import Popularity
 from dyad.metrics import top_k_scores
 from dyad.model_selection import as_cv, delete_labels, k_fold, train_test_split
@@ -57,6 +58,22 @@ def test_time_holds_out_the_latest():
     )
 
 
+@pytest.mark.parametrize("source", [LOG, LIKED], ids=["log", "matrix"])
+@pytest.mark.filterwarnings("ignore:these labels never occur")  # popularity, of cold items
+def test_cold_items_are_ranked_by_their_features(source):
+    data = Rankings.from_interactions(source, items=ITEMS)
+    train, test = train_test_split(data, hold_out="cold_items", random_state=0)
+    assert (train.n_items, test.n_items) == (18, 6)
+    assert not set(train.item_names) & set(test.item_names)
+    assert len(pairs(train) | pairs(test)) == len(LOG)
+    assert_array_equal(test.items, ITEMS.loc[test.item_names])
+    ours, chance = (
+        top_k_scores(model.fit(train), test, k=2, exclude=train)["ndcg@2"]
+        for model in (FactorPL(n_components=4, random_state=0), Popularity())
+    )
+    assert ours > chance + 0.2
+
+
 @pytest.mark.parametrize(
     ("split", "message"),
     [
@@ -86,6 +103,23 @@ def test_rankings_without_ids_are_named_by_position(hold_out):
             assert_array_equal(found[found > 0].argsort(), ranks[row][found > 0].argsort())
 
 
+def test_scores_are_those_of_the_whole_matrix(monkeypatch):
+    monkeypatch.setattr(metrics, "_USERS", 7)
+    train, test = train_test_split(DATA, hold_out="interactions", random_state=0)
+    model = FactorPL(n_components=4, random_state=0).fit(train)
+    utilities, held = np.where(matrix(train), -1e9, model.decision_function(test)), matrix(test)
+    active = held.any(axis=1)
+    found = top_k_scores(model, test, k=[1, 5], exclude=train[::-1])
+    for k in 1, 5:
+        hits = np.take_along_axis(held, np.argsort(-utilities)[:, :k], axis=1).sum(axis=1)
+        assert_allclose(found[f"recall@{k}"], np.mean(hits[active] / held.sum(axis=1)[active]))
+        assert_allclose(found[f"ndcg@{k}"], ndcg_score(held[active], utilities[active], k=k))
+    each = top_k_scores(model, test, k=[1, 5], exclude=train, average=False)
+    assert list(each.dropna().index) == list(test.names[active])
+    assert_allclose(each.mean(), found)
+    assert top_k_scores(model, test, k=1000, exclude=train)["recall@1000"] == 1
+
+
 def test_seen_positives_do_not_count():
     train, test = train_test_split(DATA, hold_out="interactions", random_state=0)
     model = Popularity().fit(train)
@@ -110,6 +144,13 @@ def test_popularity_walks_down_the_counts(k):
     best, values = model.top_k(data, k, exclude=data)
     assert_array_equal(values, expected)
     assert_array_equal(best, np.where(expected > -np.inf, order, -1))
+
+
+def test_a_user_without_positives_is_no_draw():
+    with pytest.warns(UserWarning, match="1 of 3 rankings.*list none.*only the others$"):
+        Popularity().fit(data := Rankings.from_interactions([[1, 0], [0, 0], [0, 1]]))
+    with pytest.warns(UserWarning, match="list none.*only the others$"):
+        FactorPL().fit(data)
 
 
 def test_no_tail_of_a_large_log_is_written_out():

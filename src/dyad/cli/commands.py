@@ -38,18 +38,26 @@ def _add_fit(commands: Any) -> None:
 
 
 def _add_evaluate(commands: Any) -> None:
-    summary = "cross-validate models beside the average-rank baseline"
+    summary = "cross-validate models beside a baseline"
     example = "DATA --score accuracy --contexts datasets.csv --model BilinPL PLNet"
     parser = add_command(commands, "evaluate", summary, example, "evaluate")
     parser.add_argument(
         "--hold-out",
-        choices=["contexts", "items", "both", "dyads"],
-        default="contexts",
-        help="what is new in a test fold (default: %(default)s)",
+        type=lambda text: text.replace("-", "_"),
+        choices=["contexts", "items", "both", "dyads", "interactions", "time", "cold_items"],
+        help="what is new in a test fold; the last three are for a log (default: contexts, and for "
+        "a log interactions)",
     )
-    parser.add_argument("--folds", type=int, default=5, metavar="N", help="(default: %(default)s)")
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--folds", type=int, metavar="N", help="(default: 5)")
+    group.add_argument(
+        "--test-size", type=float, metavar="SHARE", help="one split that holds out so much"
+    )
     parser.add_argument(
-        "--top", type=int, default=1, metavar="K", help="regret of the best K (default: 1)"
+        "--top",
+        type=int,
+        metavar="K",
+        help="regret of the best K (default: 1); for a log, their NDCG and recall (default: 10)",
     )
     add_output_options(parser)
     add_model_options(parser, several=True)
@@ -61,12 +69,15 @@ def _add_rank(commands: Any) -> None:
     example = "MODEL [DATA] --contexts new-problems.csv --top 3 -o best.csv"
     parser = add_command(commands, "rank", summary, example, "rank")
     add_prediction_arguments(parser)
-    parser.add_argument("--top", type=int, metavar="K", help="the best K only (default: all)")
+    parser.add_argument(
+        "--top", type=int, metavar="K", help="the best K only (default: all, and for a log 10)"
+    )
     parser.add_argument(
         "--among",
         choices=["all", "listed"],
         help="rank all of DATA's items, or those that it offers each context, as is the default "
-        "for matches, items shown, availability and dyad features",
+        "for matches, items shown, availability and dyad features; for a log, 'all' keeps "
+        "the items that a user has seen",
     )
     add_output_options(parser)
     add_reading_options(parser)

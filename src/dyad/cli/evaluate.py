@@ -15,14 +15,14 @@ from dyad import IdentifiabilityWarning, Rankings, metrics
 from dyad._utils.messages import UnusedDataWarning, advice, silenced, warn
 from dyad._utils.progress import Progress
 from dyad.baselines import AverageRanks
+from dyad.cli.interactions import HELD_OUT, log_folds, settle_evaluation, splits_of
 from dyad.cli.item_effects import effects_help, left_open, say_effects
-from dyad.cli.models import build_models, read_samples
+from dyad.cli.models import build_models, check_models, read_samples
 from dyad.cli.output import TABLES, check_output, write_report
 from dyad.cli.pictures import interval_picture
-from dyad.cli.reading import options_of, read_rankings, say
+from dyad.cli.reading import is_log, options_of, read_rankings, say
 from dyad.cli.report import Report
 from dyad.cli.ties import pick_ties
-from dyad.model_selection import k_fold
 from dyad.models.base import PLRanker
 from dyad.rankings.algebra import effective_weights, total_weight
 from dyad.rankings.contexts import ranking_groups, row_keys
@@ -32,44 +32,64 @@ from dyad.rankings.unused import count_tied, warn_about_tied
 def run(args: argparse.Namespace) -> None:
     """Run the command."""
     check_output(args, TABLES)
-    if args.folds < 2 or args.top < 1:
+    if (args.folds is not None and args.folds < 2) or (args.top is not None and args.top < 1):
         raise ValueError("--folds must be 2 or more, and --top 1 or more")
-    models = build_models(args)
-    folds = _ranking_folds(models, args) if args.label is None else _class_folds(models[0], args)
+    if args.test_size is not None and (not 0 < args.test_size < 1 or args.label is not None):
+        raise ValueError("--test-size must be a share between 0 and 1, and is not for SiDRa")
+    folds, held_out = _folds(args)
     results = []
     # That labels are new is the point of the folds that hold out items.
-    expected = [IdentifiabilityWarning] if args.hold_out in ("items", "both") else []
+    expected = [IdentifiabilityWarning] if args.hold_out in ("items", "both", "cold_items") else []
     with silenced(*expected), Progress("folds", "auto", unit="folds", total=args.folds) as bar:
         for weight, figures in folds:
             results.append((weight, pd.DataFrame(figures).T))
             bar.step()
     table: Any = sum(weight * fold for weight, fold in results) / sum(w for w, _ in results)
-    first = table.columns[0]
-    table.insert(1, f"{first}_sd", np.std([fold[first] for _, fold in results], axis=0, ddof=1))
-    mean, spread = table[first], table[f"{first}_sd"]
-    bounds = pd.concat([mean, mean - spread, mean + spread], axis=1)
-    draw = partial(interval_picture, bounds, f"{first}, with its deviation over the folds")
-    title = f"Cross-validation on {args.data.name}, in {args.folds} folds of new {args.hold_out}"
+    first, draw = table.columns[0], None
+    if len(results) > 1:
+        mean, spread = table[first], np.std([fold[first] for _, fold in results], axis=0, ddof=1)
+        table.insert(1, f"{first}_sd", spread)
+        bounds = pd.concat([mean, mean - spread, mean + spread], axis=1)
+        draw = partial(interval_picture, bounds, f"{first}, with its deviation over the folds")
+    title = f"Cross-validation on {args.data.name}, in {held_out}"
     write_report(Report(title, table.reset_index(names="model"), draw=draw), args)
 
 
-def _ranking_folds(models: list[Any], args: argparse.Namespace) -> Iterator[tuple[float, Any]]:
-    rankings = read_rankings(args.data, options_of(args))
+def _folds(args: argparse.Namespace) -> tuple[Iterator[tuple[float, Any]], str]:
+    """Fill in the flags that depend on the data. Return the folds' results, and what they are."""
+    check_models(args)
+    rankings = None if args.label is not None else read_rankings(args.data, options_of(args))
+    models, of_log = build_models(args, rankings), rankings is not None and is_log(rankings._layout)
+    if of_log:
+        settle_evaluation(args)
+    elif args.hold_out in HELD_OUT.keys() - {"contexts"}:
+        raise ValueError(f"--hold-out {args.hold_out} needs a log of interactions; see --user")
+    args.hold_out, args.top = args.hold_out or "contexts", args.top or 1
+    args.folds = (args.folds or 5) if args.test_size is None else 1
+    splits = f"{args.folds} folds" if args.folds > 1 else f"a test set of {100 * args.test_size:g}%"
+    held_out = f"{splits} of {HELD_OUT[args.hold_out] if of_log else f'new {args.hold_out}'}"
+    if rankings is None:
+        return _class_folds(models[0], args), held_out
+    return (log_folds if of_log else _ranking_folds)(models, rankings, args, held_out), held_out
+
+
+def _ranking_folds(
+    models: list[Any], rankings: Rankings, args: argparse.Namespace, held_out: str
+) -> Iterator[tuple[float, Any]]:
     # Log-losses compare only under one rule.
     picked = pick_ties(models, [rankings], args)
     if rankings._anonymous and args.hold_out != "contexts":
         raise ValueError("these items have no ids, so only contexts can be held out")
     unit = "ranks" if rankings._arrays.scores is None else "the units of the scores"
-    say(f"{args.folds} folds of new {args.hold_out}; regret is in {unit}")
+    say(f"{held_out}; regret is in {unit}")
     if args.hold_out in ("contexts", "both"):
-        _warn_about_shared_contexts(rankings, args.folds)
+        _warn_about_shared_contexts(rankings, max(2, args.folds))
     named = {type(model).__name__: model for model in models}
     named |= {} if rankings._anonymous else {"average ranks": AverageRanks()}
 
-    splits = k_fold(rankings, hold_out=args.hold_out, n_splits=args.folds, random_state=args.seed)
     # An effect is of no use for an item that is new.
     choose, n_with_effects = left_open(args) and args.hold_out in ("contexts", "dyads"), 0
-    for train, test in splits:
+    for train, test in splits_of(rankings, args):
         if choose:
             effects = effects_help(models[0], train)
             models[0].set_params(item_effects=effects)

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from dyad import Rankings, distributed
 from dyad.cli.item_effects import effects_help, left_open, say_effects
-from dyad.cli.models import build_models, describe_penalty, read_samples
+from dyad.cli.models import build_models, check_models, describe_penalty, read_samples
 from dyad.cli.output import check_output
 from dyad.cli.reading import options_of, read_rankings, say
 from dyad.cli.ties import pick_ties
@@ -22,22 +22,24 @@ from dyad.solvers.checkpoint import OtherFitError
 def run(args: argparse.Namespace) -> None:
     """Run the command."""
     check_output(args)
-    (model,) = build_models(args)
-    extra = {} if args.checkpoint is None else {"checkpoint": args.checkpoint}
-    if extra and "checkpoint" not in inspect.signature(model.fit).parameters:
-        raise ValueError(f"{type(model).__name__} writes no checkpoints")
+    check_models(args)
     data: Any
     if args.label is not None:
-        data = read_samples(args)
+        (model,), data = build_models(args), read_samples(args)
     elif is_shard_folder(args.data):
         options_of(args).only("a folder of shards")
         data = (shard_paths(args.data),)
         say(f"Found {len(data[0]):,} shards in {args.data}")
+        (model,) = build_models(args, _at_hand(data[0]))
         pick_ties([model], (Rankings.load(path, mmap=True) for path in data[0]), args)
     else:
         options = options_of(args)
         data = (with_files(read_rankings(args.data, options), args.data, options, args.output),)
+        (model,) = build_models(args, data[0])
         pick_ties([model], data, args)
+    extra = {} if args.checkpoint is None else {"checkpoint": args.checkpoint}
+    if extra and "checkpoint" not in inspect.signature(model.fit).parameters:
+        raise ValueError(f"{type(model).__name__} writes no checkpoints")
 
     start = time.perf_counter()
     fit = partial(_fit, data, args.scheduler, extra)

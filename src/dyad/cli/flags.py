@@ -70,13 +70,14 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
 def add_model_flags(parser: argparse.ArgumentParser, names: list[str], count: int | str) -> Any:
     """Add --model, which takes some of these names, and its parameters; return their group."""
     group = parser.add_argument_group("model")
+    for_logs = ", and for a log FactorPL" * ("FactorPL" in names)
     group.add_argument(
         "-m",
         "--model",
         metavar="NAME",
         type=_kind,
         nargs=count,
-        help=f"{', '.join(names)} (default: {names[0]})",
+        help=f"{', '.join(names)} (default: {names[0]}{for_logs})",
     )
     group.add_argument("--alpha", type=as_value, help="the penalty; 0 is maximum likelihood")
     group.add_argument(

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from dyad import Rankings
 from dyad._utils.messages import silenced
-from dyad.cli.reading import say
+from dyad.cli.reading import is_log, say
 
 # In utility: a deviation below this changes the odds of a pair by about a tenth or less.
 _LEAST_SPREAD = 0.07
@@ -28,7 +28,7 @@ def effects_help(model: Any, rankings: Rankings) -> bool:
 
     Their penalty is chosen on held-out contexts, so effects that do not help come out near 0.
     """
-    if rankings.items is None or rankings._anonymous:
+    if rankings.items is None or rankings._anonymous or is_log(rankings._layout):
         return False
     step = 1 + (len(rankings) - 1) // _MOST_RANKINGS
     trial = clone(model).set_params(item_effects=True, solver="lbfgs", selective=False)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad import SiDRa
+from dyad import FactorPL, Rankings, SiDRa
 from dyad.cli.flags import as_value
-from dyad.cli.reading import options_of, say
+from dyad.cli.reading import is_log, options_of, say
 from dyad.io.prediction import numeric_table
 from dyad.io.table.sheet import folded
 from dyad.io.table.sources import open_table
@@ -19,12 +19,22 @@ from dyad.persistence.estimator import load, named_estimators
 MODELS: list[type] = [kind for kind in named_estimators() if issubclass(kind, Ranker | SiDRa)]
 
 
-def build_models(args: argparse.Namespace) -> list[Any]:
-    """Return the unfitted models; a parameter goes to each one that has it."""
+def check_models(args: argparse.Namespace) -> None:
+    """Refuse wrong parameters before any data are read, unless the data decide on the model."""
+    if any(given is not None for given in (args.model, args.formula, args.label)):
+        build_models(args)
+
+
+def build_models(args: argparse.Namespace, data: Rankings | None = None) -> list[Any]:
+    """Return the unfitted models, by default one that suits the data.
+
+    A parameter goes to each one that has it.
+    """
     given = {name: as_value(text) for name, _, text in (pair.partition("=") for pair in args.set)}
     flags = {"alpha": args.alpha, "formula": args.formula, "ties": args.ties}
     given |= {name: value for name, value in flags.items() if value is not None}
-    models = [kind() for kind in args.model or MODELS[:1]]
+    of_log = data is not None and is_log(data._layout) and args.formula is None
+    models = [kind() for kind in args.model or ([FactorPL] if of_log else MODELS[:1])]
     known = sorted({name for model in models for name in model.get_params()})
     unknown = given.keys() - known
     if unknown:

@@ -10,7 +10,8 @@ from dyad import Rankings, SiDRa
 from dyad._utils.messages import Message, Option
 from dyad.cli.models import load_model
 from dyad.cli.output import TABLES, check_output, write_report
-from dyad.cli.reading import options_of, read_for, table_for
+from dyad.cli.reading import is_log, options_of, read_for, table_for
+from dyad.cli.recommending import known_contexts, recommend
 from dyad.cli.report import Report
 from dyad.models.base import PLRanker
 from dyad.models.retrieval import best_of_rows
@@ -30,6 +31,7 @@ def read_sides(model: Any, args: argparse.Namespace) -> tuple[Any, Any, str | No
     if not similar and model._schema.inputs.n_dyad_features:
         raise ValueError("this model has dyad features, so it needs DATA with the dyads to rank")
     X = table_for(model, "contexts", options.contexts or args.data, options)
+    X = known_contexts(model) if X is None else X
     if X is None and (similar or model._schema.inputs.n_contexts):
         raise ValueError(
             Message("this model needs ", Option("contexts"), " with a table of their features")
@@ -43,6 +45,15 @@ def run(args: argparse.Namespace) -> None:
     if args.top is not None and args.top < 1:
         raise ValueError(f"--top must be 1 or more, not {args.top}")
     model = load_model(args.model_file)
+    if not isinstance(model, SiDRa) and is_log(model._schema.layout):
+        users, names, best, values = recommend(model, args)
+        table = _table(users, names, best, {"utility": values})
+    else:
+        table = _ranked(model, args)
+    write_report(Report(f"Items ranked by {args.model_file.name}", table), args, default="csv")
+
+
+def _ranked(model: Any, args: argparse.Namespace) -> pd.DataFrame:
     X, items, among = read_sides(model, args)
     if isinstance(model, SiDRa):
         names = (X if items is None else items).index
@@ -52,9 +63,17 @@ def run(args: argparse.Namespace) -> None:
     else:
         names = model._describe_items(X, items)[1]
         best, columns = _best(model, X, items, args.top, args.among or among)
-        values = columns["utility"]
 
     contexts = X.names if isinstance(X, Rankings) else None if X is None else X.index
+    table = _table(contexts, names, best, columns)
+    if not isinstance(model, SiDRa) and names is None and model._schema.uses_labels:
+        table["item"] -= 1  # labels without names are the indices that Python knows them by
+    return table.drop(columns="context") if X is None else table
+
+
+def _table(contexts: Any, names: Any, best: Any, columns: dict[str, Any]) -> pd.DataFrame:
+    """Return a row for each context and item that was found; the first column orders them."""
+    values = next(iter(columns.values()))
     rows = np.repeat(np.arange(len(best)), best.shape[1])
     # Rows and anonymous items are counted from 1, as people count them.
     table = pd.DataFrame(
@@ -65,12 +84,7 @@ def run(args: argparse.Namespace) -> None:
             **{name: column.ravel() for name, column in columns.items()},
         }
     )
-    if not isinstance(model, SiDRa) and names is None and model._schema.uses_labels:
-        table["item"] -= 1  # labels without names are the indices that Python knows them by
-    if X is None:
-        table = table.drop(columns="context")
-    title = f"Items ranked by {args.model_file.name}"
-    write_report(Report(title, table[values.ravel() > -np.inf]), args, default="csv")
+    return table[values.ravel() > -np.inf].copy()
 
 
 def _best(

@@ -15,7 +15,7 @@ from dyad.cli.training_files import recalled, training_files
 from dyad.io import prediction
 from dyad.io.reader import describe, read_source
 from dyad.io.table.entries import Reading
-from dyad.io.table.options import HELP, Options
+from dyad.io.table.options import HELP, Options, stored_layout
 from dyad.rankings.formula_syntax import parse
 
 
@@ -30,6 +30,11 @@ def options_of(args: argparse.Namespace) -> Options:
 def say(message: str) -> None:
     """Tell the user something that is no result."""
     print(Message(message).spelt(as_flag), file=sys.stderr)
+
+
+def is_log(layout: str | None) -> bool:
+    """Return whether data, or a model's training data, were read as interactions."""
+    return "user" in stored_layout(layout)
 
 
 def read_rankings(path: Path, options: Options) -> Rankings:
