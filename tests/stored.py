@@ -33,7 +33,10 @@ MODELS = [
     *(getattr(baselines, name)() for name in baselines.__all__ if name != "Popularity"),
 ]
 # The models that version 3 added.
-SINCE_3 = [baselines.Popularity()]
+SINCE_3 = [
+    baselines.Popularity(),
+    dyad.FactorPL(n_components=2, ids="both", alpha=0.3, random_state=0),
+]
 
 
 # Models that fill what version 2 added, by the name of their files.
@@ -45,10 +48,6 @@ SINCE_2 = {
     "stack-with-ids": dyad.EnsemblePL(
         estimators=[dyad.BilinPL(item_effects=True), dyad.BilinPL(alpha=1)], random_state=0
     ),
-}
-
-NEW_IN_3 = {
-    "FactorPL": dyad.FactorPL(n_components=2, ids="both", alpha=0.3, random_state=0),
 }
 
 
@@ -111,10 +110,6 @@ if __name__ == "__main__":
         found = davidson_answers(model, draws_and_tails()).tolist()
         path.with_suffix(".json").write_text(json.dumps(found) + "\n")
         draws_and_tails().save(folder / "tails.dyad")
-    for name, model in NEW_IN_3.items():
-        if not (path := folder / f"{name}.dyad").exists():
-            fitted(model).save(path)
-            path.with_suffix(".json").write_text(json.dumps(answers(model).tolist()) + "\n")
     if not (path := folder / "DeepPL.dyad").exists():
         from dyad.torch import DeepPL, TwoTower
 

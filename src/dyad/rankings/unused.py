@@ -35,7 +35,7 @@ def count_tied(data: Batch | Rankings, weights_of: Callable[[RankingArrays], Flo
         weights = np.ones(len(part)) if part.weights is None else part.weights
         totals[1] += len(part), weights.sum()
         if part.tied is not None or part.open_tail:
-            lost = (part.lengths > (not part.open_tail)) & (weights_of(part) == 0) & (weights > 0)
+            lost = (part.open_tail | (part.lengths > 1)) & (weights_of(part) == 0) & (weights > 0)
             totals[0] += np.count_nonzero(lost), weights[lost].sum()
             lost &= part.lengths == 0
             totals[2] += np.count_nonzero(lost), weights[lost].sum()

@@ -51,7 +51,8 @@ def _worksheet(path: Path, title: str | None) -> tuple[str, list[list[Any]]]:
         with calamine.CalamineWorkbook.from_path(str(path)) as book:
             names = book.sheet_names
             wanted = [name for name in names if title is None or folded(name) == folded(title)]
-            found = [page for page in map(book.get_sheet_by_name, wanted) if page.height]
+            pages = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
+            found = [page for page in pages if page.height]
             if len(found) != 1:
                 raise ValueError(
                     Message(

@@ -27,6 +27,7 @@ from dyadcore.negatives import Deck
 
 _STAGE, _SLOTS = 8, 5  # a run's iterations, and the steps that it remembers
 _SAMPLED_STAGE = 2  # a longer run would learn its samples
+_LAST_CHOICE = 96  # the iteration after which penalties stay; on little data they can cycle
 _MEASURED_ENTRIES = 1 << 15
 # Factors on the blur and on MacKay's alpha above open tails, where the curvature is that of the
 # few likely items and so varies more than the counts say.
@@ -149,17 +150,22 @@ class Fit:
             self.likelihood = self.likelihood.refitted(scored, utility.n_threads, roughly=True)
             if gain <= least_gain:
                 return True
-            self._rotate(point.nll_gradient)
-            state.bend = self._bend()
-            if settings.feature_alpha is None:
-                self._weigh_features(self.priors(), point)
+            if state.n_iter <= _LAST_CHOICE:
+                self._choose_anew(point)
             del point, priors
-            self._update_blurs()
-            if settings.alpha is None:
-                self._update_alphas()
-            self._balance()
             self.checkpoint.keep({"state": vars(state), "tie_coef": self.likelihood.tie_coef})
         return False
+
+    def _choose_anew(self, point: Point) -> None:
+        """Update the axes, the curvature and the penalties, without changing a utility."""
+        self._rotate(point.nll_gradient)
+        self.state.bend = self._bend()
+        if self.settings.feature_alpha is None:
+            self._weigh_features(self.priors(), point)
+        self._update_blurs()
+        if self.settings.alpha is None:
+            self._update_alphas()
+        self._balance()
 
     def _start(self, priors: list[Prior], progress: Progress) -> Run:
         utility = self.utility
