@@ -10,14 +10,14 @@ from interactions import hold_out, ndcg, simulate
 
 from dyad import FactorPL, Rankings
 
-# The best of eight pairs, on a simulation with another seed.
-ALS = {"regularization": 300, "alpha": 15}
+# The best of six pairs, on a simulation with another seed.
+ALS = {"regularization": 1000, "alpha": 30}
 
 
 @cache
 def log(n_users, n_items):
     """Return about 50 interactions a user for training, and a ninth as many held out."""
-    return hold_out(simulate(n_users, n_items, 60 * n_users), 0.1, np.random.default_rng(0))
+    return hold_out(simulate(n_users, n_items, 61 * n_users), 0.1, np.random.default_rng(0))
 
 
 def fit(train):
