@@ -45,6 +45,7 @@ from dyad.rankings.algebra import (
     n_below,
 )
 from dyad.rankings.alignment import align_cells
+from dyad.rankings.costs import entry_costs, entry_regrets
 from dyad.rankings.grades import cannot_be_ranks, warn_about_matrix
 from dyad.rankings.ids import locator
 from dyad.rankings.seen import as_matrix, item_ids, seen_items, user_ids
@@ -250,9 +251,8 @@ def regret(
     cost: Floats = entry_ranks(truth).astype(np.float64)
     if truth.scores is not None:
         _refuse(data, np.isinf(truth.scores), "regret needs finite scores")
-        cost = truth.scores if data._lower_is_better else -truth.scores
-        cost = np.where(np.isnan(cost), truth.spread(truth.reduce(np.fmax, cost)), cost)
-    cost = np.nan_to_num(cost - truth.spread(truth.reduce(np.minimum, cost)))
+        cost = entry_costs(truth, data._lower_is_better)
+    cost = entry_regrets(truth, cost)
 
     predicted, order = best_first(truth, u)
     cost, before, size = cost[order], entry_ranks(predicted) - 1, group_sizes(predicted)

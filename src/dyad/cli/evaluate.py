@@ -17,7 +17,7 @@ from dyad._utils.progress import Progress
 from dyad.baselines import AverageRanks
 from dyad.cli.interactions import HELD_OUT, log_folds, settle_evaluation, splits_of
 from dyad.cli.item_effects import effects_help, left_open, say_effects
-from dyad.cli.models import build_models, check_models, read_samples
+from dyad.cli.models import build_models, check_costs, check_models, for_training, read_samples
 from dyad.cli.output import TABLES, check_output, write_report
 from dyad.cli.pictures import interval_picture
 from dyad.cli.reading import is_log, options_of, read_rankings, say
@@ -32,6 +32,7 @@ from dyad.rankings.unused import count_tied, warn_about_tied
 def run(args: argparse.Namespace) -> None:
     """Run the command."""
     check_output(args, TABLES)
+    check_costs(args)
     if (args.folds is not None and args.folds < 2) or (args.top is not None and args.top < 1):
         raise ValueError("--folds must be 2 or more, and --top 1 or more")
     if args.test_size is not None and (not 0 < args.test_size < 1 or args.label is not None):
@@ -61,6 +62,8 @@ def _folds(args: argparse.Namespace) -> tuple[Iterator[tuple[float, Any]], str]:
     rankings = None if args.label is not None else read_rankings(args.data, options_of(args))
     models, of_log = build_models(args, rankings), rankings is not None and is_log(rankings._layout)
     if of_log:
+        if args.cost_sensitive:
+            raise ValueError("--cost-sensitive needs scores, and a log has only positives")
         settle_evaluation(args)
     elif args.hold_out in HELD_OUT.keys() - {"contexts"}:
         raise ValueError(f"--hold-out {args.hold_out} needs a log of interactions; see --user")
@@ -90,14 +93,15 @@ def _ranking_folds(
     # An effect is of no use for an item that is new.
     choose, n_with_effects = left_open(args) and args.hold_out in ("contexts", "dyads"), 0
     for train, test in splits_of(rankings, args):
+        weighted = for_training(train, args)
         if choose:
-            effects = effects_help(models[0], train)
+            effects = effects_help(models[0], weighted)
             models[0].set_params(item_effects=effects)
             n_with_effects += effects
         figures = {}
         for name, model in named.items():
             with silenced(UnusedDataWarning, match=r"AverageRanks|\d"):  # ties are counted once
-                fitted = clone(model).fit(train)
+                fitted = clone(model).fit(train if name == "average ranks" else weighted)
             utilities = fitted.utilities(test)
             figures[name] = _figures(test, utilities, args.top)
             if isinstance(fitted, PLRanker):

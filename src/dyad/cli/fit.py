@@ -10,7 +10,14 @@ from sklearn.base import clone
 
 from dyad import Rankings, distributed
 from dyad.cli.item_effects import effects_help, left_open, say_effects
-from dyad.cli.models import build_models, check_models, describe_penalty, read_samples
+from dyad.cli.models import (
+    build_models,
+    check_costs,
+    check_models,
+    describe_penalty,
+    for_training,
+    read_samples,
+)
 from dyad.cli.output import check_output
 from dyad.cli.reading import options_of, read_rankings, say
 from dyad.cli.ties import pick_ties
@@ -23,18 +30,22 @@ def run(args: argparse.Namespace) -> None:
     """Run the command."""
     check_output(args)
     check_models(args)
+    check_costs(args)
     data: Any
     if args.label is not None:
         (model,), data = build_models(args), read_samples(args)
     elif is_shard_folder(args.data):
         options_of(args).only("a folder of shards")
+        if args.cost_sensitive:
+            raise ValueError("--cost-sensitive does not apply to a folder of shards")
         data = (shard_paths(args.data),)
         say(f"Found {len(data[0]):,} shards in {args.data}")
         (model,) = build_models(args, _at_hand(data[0]))
         pick_ties([model], (Rankings.load(path, mmap=True) for path in data[0]), args)
     else:
         options = options_of(args)
-        data = (with_files(read_rankings(args.data, options), args.data, options, args.output),)
+        rankings = for_training(read_rankings(args.data, options), args)
+        data = (with_files(rankings, args.data, options, args.output),)
         (model,) = build_models(args, data[0])
         pick_ties([model], data, args)
     extra = {} if args.checkpoint is None else {"checkpoint": args.checkpoint}

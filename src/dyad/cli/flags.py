@@ -20,7 +20,7 @@ _TITLES = {
 _FLAGS = {
     *HELP,
     *("alpha", "among", "formula", "reference", "weight_type", "checkpoint", "ties"),
-    *("robust", "cluster", "level", "bootstrap", "by"),
+    *("robust", "cluster", "level", "bootstrap", "by", "tolerance"),
 }
 _TIES = ("efron", "breslow", "half", "davidson", "exact", "best_worst")
 FORMS = {".csv": "csv", ".json": "json", ".md": "markdown", ".html": "html"}
@@ -65,6 +65,12 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
     parser.add_argument("data", type=Path, help="a table, a file in a known format, or a folder")
     group = add_model_flags(parser, _MODELS, "+" if several else 1)
     group.add_argument("--label", metavar="COLUMN", help="for SiDRa: each row's class")
+    group.add_argument(
+        "--cost-sensitive", action="store_true", help="weight each training ranking by its regret"
+    )
+    group.add_argument(
+        "--tolerance", type=float, metavar="GAP", help="with it: scores so close to each other tie"
+    )
 
 
 def add_model_flags(parser: argparse.ArgumentParser, names: list[str], count: int | str) -> Any:

@@ -25,6 +25,21 @@ def check_models(args: argparse.Namespace) -> None:
         build_models(args)
 
 
+def check_costs(args: argparse.Namespace) -> None:
+    """Refuse the flags of cost-sensitive training where they would do nothing."""
+    if args.tolerance is not None and not args.cost_sensitive:
+        raise ValueError("--tolerance needs --cost-sensitive")
+    if args.cost_sensitive and args.label is not None:
+        raise ValueError("--cost-sensitive needs scores, and SiDRa learns from classes")
+
+
+def for_training(rankings: Rankings, args: argparse.Namespace) -> Rankings:
+    """Return the rankings, weighted by their regret if that is asked for."""
+    if not args.cost_sensitive:
+        return rankings
+    return rankings.weighted_by_regret(tolerance=args.tolerance or 0.0)
+
+
 def build_models(args: argparse.Namespace, data: Rankings | None = None) -> list[Any]:
     """Return the unfitted models, by default one that suits the data.
 

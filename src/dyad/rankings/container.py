@@ -15,7 +15,7 @@ from dyad._utils.frames import as_pandas, index_of
 from dyad._utils.memory import dense
 from dyad._utils.typing import Floats, Ints, PathLike
 from dyad.persistence.registry import record
-from dyad.rankings import files, sequences
+from dyad.rankings import costs, files, sequences
 from dyad.rankings.algebra import entry_ranks
 from dyad.rankings.alignment import RowIds
 from dyad.rankings.builder import Builder
@@ -487,6 +487,12 @@ class Rankings:
         return _frozen(arrays.chunk().items if arrays.open_tail else arrays.items)
 
     @property
+    def scores(self) -> Floats | None:
+        """(entries,): the measurements behind the order, or None. An unranked item has NaN."""
+        arrays = self._checked()._arrays
+        return None if arrays.scores is None else _frozen(arrays.chunk().scores)
+
+    @property
     def context_index(self) -> Ints:
         """(entries,): each entry's row in `contexts`."""
         arrays = self._arrays
@@ -522,6 +528,34 @@ class Rankings:
     def item_names(self) -> pd.Index | None:
         """The items' ids, or None."""
         return self._item_names
+
+    def weighted_by_regret(self, *, tolerance: float = 0.0) -> Rankings:
+        """Return the rankings weighted by what a wrong pick costs, for cost-sensitive training.
+
+        A ranking's regret is the distance from its mean score to its best, which is what a
+        random pick loses. It multiplies the ranking's weight, and the mean weight stays as it
+        was. An unranked item counts as the worst scored one. The scores are kept.
+
+        Parameters
+        ----------
+        tolerance : float
+            Scores tie if they are within so much of the best of their group. Groups are formed
+            from the top, so that small steps do not chain into one tie.
+
+        Returns
+        -------
+        Rankings
+
+        Examples
+        --------
+        >>> seconds = Rankings.from_scores([[1, 2, 9], [5, 4, 6]], lower_is_better=True)
+        >>> weighted = seconds.weighted_by_regret(tolerance=1)
+        >>> weighted.weights.tolist(), weighted.to_orderings()
+        ([1.5, 0.5], [[(0, 1), 2], [(1, 0), 2]])
+        """
+        data = self._checked()
+        arrays = costs.weighted_by_regret(data._arrays, self._lower_is_better, tolerance)
+        return self._replace(arrays=arrays)
 
     def to_ranks(self) -> Floats:
         """Return the (n, K) rank matrix: 1 is best, ties share the best rank, NaN is unobserved."""
