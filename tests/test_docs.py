@@ -32,6 +32,7 @@ def blocks(language):
 def among_the_files(tmp_path, monkeypatch):
     for folder in "examples/survey", "examples/arena", "examples/films", "src/dyad/data/ga_tsp":
         shutil.copytree(ROOT / folder, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "examples/puzzles", tmp_path / "puzzles")
     monkeypatch.chdir(tmp_path)
 
 
@@ -54,9 +55,15 @@ def test_commands_print_what_is_shown(transcript, request, capsys):
         if not shown:  # the manual leaves out the output only of a command that writes a file
             assert Path(arguments[arguments.index("-o") + 1]).stat().st_size
             continue
+        printed, shown = without_seconds(printed), without_seconds(shown)
         assert re.sub(NUMBER, "", printed).split() == re.sub(NUMBER, "", shown).split()
         for ours, theirs in zip(printed.splitlines(), shown.splitlines(), strict=True):
             assert numbers(ours) == with_tolerance(theirs), ours
+
+
+def without_seconds(text):
+    """Drop a table's last column if it holds times."""
+    return re.sub(r"(?m) seconds\n(.+\n)+", lambda rows: re.sub(r"(?m) +\S+$", "", rows[0]), text)
 
 
 def numbers(line):

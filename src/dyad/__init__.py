@@ -37,6 +37,7 @@ __all__ = [
     "model_selection",
     "pl_loss",
     "read",
+    "selection",
     "smacof",
     "unfold",
 ]

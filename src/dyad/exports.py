@@ -8,6 +8,7 @@ from dyad import distribution as distribution
 from dyad import inference as inference
 from dyad import metrics as metrics
 from dyad import model_selection as model_selection
+from dyad import selection as selection
 from dyad._utils.messages import DegenerateMapWarning as DegenerateMapWarning
 from dyad._utils.messages import IdentifiabilityWarning as IdentifiabilityWarning
 from dyad._utils.messages import UnusedDataWarning as UnusedDataWarning

@@ -201,7 +201,7 @@ SOC = "# NUMBER VOTERS: 3\n# ALTERNATIVE NAME 1: a\n# ALTERNATIVE NAME 2: b\n"
         ("f.wmd", SOC + "1,2,1.0\n", "weighted graph for matching"),
         ("f.txt", "# DATA TYPE: wmd\n" + SOC + "1,2,1\n", "weighted graph for matching"),
         ("f.mjg", "2\n1,a\n2,b\n1,1,1\n1,1,2\n", "graph of majorities"),
-        ("f.tar.gz", "", "is a tar archive; unpack it"),
+        ("f.tar.gz", "", "is no tar or zip archive"),
         ("f.txt", "1 qid:1 1:1\n0 1:2\n", "line 2: there is no qid:"),
         ("f.txt", "1 qid:1 1:1\n1:2 qid:1 2:1\n", "line 1: there is no GRADE:WEIGHT"),
         ("f.txt", "1 qid:1 1:1\n0 qid:11:2\n", "line 2: expected one qid:"),

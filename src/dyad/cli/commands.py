@@ -61,6 +61,25 @@ def _add_evaluate(commands: Any) -> None:
     )
     add_output_options(parser)
     add_model_options(parser, several=True)
+    group = parser.add_argument_group("algorithm selection (each of these implies --protocol)")
+    group.add_argument(
+        "scenarios", type=Path, nargs="*", default=[], metavar="SCENARIO", help="further scenarios"
+    )
+    group.add_argument(
+        "--protocol",
+        action="store_true",
+        help="normalised PAR10 on an ASlib scenario's folds, with its feature costs",
+    )
+    group.add_argument("--peers", action="store_true", help="add three selectors made of forests")
+    group.add_argument(
+        "--steps", nargs="+", metavar="STEP", help="feature steps, or 'default' (default: all)"
+    )
+    group.add_argument("--presolve", action="store_true", help="add a row with a schedule")
+    group.add_argument(
+        "--credit-presolved",
+        action="store_true",
+        help="an instance that a feature step solves costs only its features",
+    )
     add_reading_options(parser)
 
 

@@ -15,6 +15,7 @@ from dyad import IdentifiabilityWarning, Rankings, metrics
 from dyad._utils.messages import UnusedDataWarning, advice, silenced, warn
 from dyad._utils.progress import Progress
 from dyad.baselines import AverageRanks
+from dyad.cli import selection
 from dyad.cli.interactions import HELD_OUT, log_folds, settle_evaluation, splits_of
 from dyad.cli.item_effects import effects_help, left_open, say_effects
 from dyad.cli.models import build_models, check_costs, check_models, for_training, read_samples
@@ -33,6 +34,9 @@ def run(args: argparse.Namespace) -> None:
     """Run the command."""
     check_output(args, TABLES)
     check_costs(args)
+    if selection.is_asked_for(args):
+        selection.run(args)
+        return
     if (args.folds is not None and args.folds < 2) or (args.top is not None and args.top < 1):
         raise ValueError("--folds must be 2 or more, and --top 1 or more")
     if args.test_size is not None and (not 0 < args.test_size < 1 or args.label is not None):

@@ -41,8 +41,8 @@ def check_path(path: Path | None, args: argparse.Namespace, suffixes: tuple[str,
         raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
     if suffixes and path.suffix.lower() not in suffixes:
         raise ValueError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
-    for name in "data", "model_file", "contexts", "items", "what_if", "against":
-        source = getattr(args, name, None)
+    names = "data", "model_file", "contexts", "items", "what_if", "against"
+    for source in *(getattr(args, name, None) for name in names), *getattr(args, "scenarios", ()):
         if source is not None and path.exists() and os.path.samefile(source, path):
             raise ValueError(f"{path} is an input; write to another file")
 

@@ -1,4 +1,4 @@
-"""ASlib's scenario folders: runs, instance features and algorithm features."""
+"""ASlib's scenarios: runs, instance features and algorithm features."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,16 +12,16 @@ import yaml
 from dyad._utils.memory import require_memory
 from dyad._utils.messages import advice, show, show_some, warn
 from dyad._utils.typing import Floats
-from dyad.io.table.arff import averaged, read_arff, read_arff_features
+from dyad.io.formats.scenario_files import DESCRIPTION, RUNS, ScenarioFiles
+from dyad.io.table.arff import averaged, features_in
 from dyad.io.table.assembly import assemble
 from dyad.io.table.entries import Reading
 from dyad.io.table.features import side_ids
 from dyad.io.table.layouts import long
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
-from dyad.io.table.text import read_text
 
-_PENALTY = 10  # PAR10: a run that fails counts as ten times the cutoff
+PENALTY = 10  # PAR10: a run that fails counts as ten times the cutoff
 _KEYS = ["instance_id", "algorithm"]
 # ASlib writes ? for what is unknown, which to YAML starts a key.
 _BARE_UNKNOWN = re.compile(rb"(?m)(:[ \t]+|-[ \t]+|[\[,][ \t]*)\?(?=[ \t]*(?:$|[#,\]]))")
@@ -35,23 +35,35 @@ class _Measure:
     cutoff: float | None
 
 
-def read_aslib(folder: Path, options: Options) -> Reading:
+def read_aslib(path: Path, options: Options) -> Reading:
     """Rank each instance's algorithms by their mean performance over the repetitions."""
     tables = "items", "context_features", "item_features", "categorical"
     options.only("an ASlib scenario", "score", "unranked", *tables)
-    measure = _describe(folder / "description.txt", options)
-    arff = read_arff(folder / "algorithm_runs.arff", options)
+    return read_runs(ScenarioFiles(path, options), options)[0]
+
+
+def read_runs(
+    files: ScenarioFiles, options: Options, features: set[str] | None = None
+) -> tuple[Reading, float | None]:
+    """Return the rankings, with all or some instance features, and the cutoff of a runtime."""
+    measure = _describe(files, options)
+    arff = files.arff(RUNS)
     arff.warn_unused(features=False, weights=True)
-    scores, note = _scores(arff.sheet, measure)
+    scores, cutoff, note = _scores(arff.sheet, measure)
     keys = {name: np.asarray(arff.sheet.ids(arff.sheet.find(name))) for name in _KEYS}
     _warn_of_partial_means(arff.sheet, keys, scores)
     runs = averaged(arff.sheet, keys, {"score": scores})
     runs, unranked = _with_absent_runs(runs, options.unranked)
 
     notes, items = [note], options.items
-    path = folder / "algorithm_feature_values.arff"
-    if items is None and path.exists():
-        items = _algorithms(read_arff_features(path, options), keys["algorithm"], notes)
+    if items is None and (name := "algorithm_feature_values.arff") in files:
+        items = _algorithms(features_in(files.arff(name)), keys["algorithm"], notes)
+    contexts = features_in(files.arff("feature_values.arff"))
+    if features is not None:
+        key, *columns = contexts.columns
+        if not (kept := [column for column in columns if column in features]):
+            raise ValueError(f"{contexts.name} has none of the features that the steps provide")
+        contexts = replace(contexts, frame=contexts.frame[[key, *kept]])
     options = replace(
         options,
         ranking="instance_id",
@@ -60,19 +72,32 @@ def read_aslib(folder: Path, options: Options) -> Reading:
         lower_is_better=not measure.maximise,
         unranked=unranked,
         missing=options.missing or "impute",
-        contexts=read_arff_features(folder / "feature_values.arff", options),
+        contexts=contexts,
         items=items,
     )
-    return Reading(assemble(long(runs, options), options).rankings, notes)
+    return Reading(assemble(long(runs, options), options).rankings, notes), cutoff
 
 
-def _describe(path: Path, options: Options) -> _Measure:
-    """Return the measure that `score` names, or else the first."""
-    text = _BARE_UNKNOWN.sub(rb"\1'?'", read_text(path, options.encoding))
+def description_of(files: ScenarioFiles) -> dict[str, Any]:
+    """Return the fields of a scenario's description."""
+    text = _BARE_UNKNOWN.sub(rb"\1'?'", files.text(DESCRIPTION))
     try:
-        described = yaml.safe_load(text)
+        return {**yaml.safe_load(text)}
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+        raise _undescribed(files, error) from None
+
+
+def _undescribed(files: ScenarioFiles, error: Exception) -> ValueError:
+    path = files.path(DESCRIPTION)
+    return ValueError(f"{path} does not describe the performance measure: {error}")
+
+
+def _describe(files: ScenarioFiles, options: Options) -> _Measure:
+    """Return the measure that `score` names, or else the first."""
+    described = description_of(files)
+    try:
         values = [described[k] for k in ("performance_measures", "maximize", "performance_type")]
-        measures, maximise, kinds = map(_listed, values)
+        measures, maximise, kinds = map(listed, values)
         if options.score is not None and options.score not in measures:
             raise ValueError(f"its measures are {show_some(measures)}, not {options.score!r}")
         k = measures.index(options.score or measures[0])
@@ -81,18 +106,18 @@ def _describe(path: Path, options: Options) -> _Measure:
         written = described.get("algorithm_cutoff_time") if kind == "runtime" else None
         cutoff = 0.0 if written in (None, "?") else float(written)
         return _Measure(measures[k], higher, kind, cutoff if 0 < cutoff < np.inf else None)
-    except (yaml.YAMLError, LookupError, TypeError, ValueError, RecursionError) as error:
-        raise ValueError(f"{path} does not describe the performance measure: {error}") from None
+    except (LookupError, TypeError, ValueError, RecursionError) as error:
+        raise _undescribed(files, error) from None
 
 
-def _listed(value: Any) -> list[str]:
+def listed(value: Any) -> list[str]:
     """Return the items of a list, which the first version of the format wrote between commas."""
     items = value if isinstance(value, list) else str(value).split(",")
     return [str(item).strip() for item in items]
 
 
-def _scores(runs: Sheet, measure: _Measure) -> tuple[Floats, str]:
-    """Return what each run counts as, and that in words."""
+def _scores(runs: Sheet, measure: _Measure) -> tuple[Floats, float | None, str]:
+    """Return what each run counts as, the cutoff of a runtime, and all that in words."""
     scores = runs.numbers(runs.find(measure.name))
     codes, texts = runs.texts(runs.find("runstatus"))
     failed = np.array([*(text.lower() != "ok" for text in texts), True])[codes]
@@ -102,8 +127,9 @@ def _scores(runs: Sheet, measure: _Measure) -> tuple[Floats, str]:
         failed |= unknown
         longest = np.max(scores, initial=0, where=np.isfinite(scores))
         limit = "the cutoff" if measure.cutoff else "the longest run, for want of a cutoff"
-        note += f"; {failed.sum():,} failed runs count as {_PENALTY} times {limit} (PAR10)"
-        return np.where(failed, _PENALTY * (measure.cutoff or longest or 1.0), scores), note
+        note += f"; {failed.sum():,} failed runs count as {PENALTY} times {limit} (PAR10)"
+        cutoff = float(measure.cutoff or longest or 1.0)
+        return np.where(failed, PENALTY * cutoff, scores), cutoff, note
     if failed.any() and measure.kind != "solution_quality":
         raise ValueError(
             f"{runs.place(np.argmax(failed))}: what a failed run is worth depends on "
@@ -114,7 +140,7 @@ def _scores(runs: Sheet, measure: _Measure) -> tuple[Floats, str]:
         note += f"; {n_recorded:,} failed runs count with their recorded values"
     if unknown.any():
         note += f"; {unknown.sum():,} runs without a value rank last"
-    return scores, note
+    return scores, None, note
 
 
 def _warn_of_partial_means(runs: Sheet, keys: dict[str, Any], scores: Floats) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from dyad.io.formats import kebi, preflib, svmlight
+from dyad.io.formats.scenario_files import is_scenario_archive
 from dyad.io.table.sources import is_table
 from dyad.io.table.text import opened, plain_name
 from dyad.persistence.archive import is_archive
@@ -32,13 +33,11 @@ def detect(path: Path) -> str:
         return "table"
     if is_archive(path):
         return "rankings"
+    if is_scenario_archive(path):
+        return "aslib"
     known = _SUFFIXES.get(plain_name(path).suffix.lower())
     if known:
         return known
-    if plain_name(path).suffix.lower() in (".tar", ".tgz"):
-        raise ValueError(
-            f"{path} is a tar archive; unpack it, and name the file or the ASlib scenario's folder"
-        )
     with opened(path) as file:
         # Without its zero bytes, the ASCII in UTF-16 shows too.
         start = file.read(1 << 16).replace(b"\0", b"").decode("ascii", "ignore")

@@ -60,7 +60,12 @@ class Arff:
 
 def read_arff(path: Path, options: Options) -> Arff:
     """Read a file, dense or sparse."""
-    relation, declared, rows = split_file(path, read_text(path, options.encoding))
+    return parse_arff(path, read_text(path, options.encoding), options)
+
+
+def parse_arff(path: Path, text: bytes, options: Options) -> Arff:
+    """Read a file's text."""
+    relation, declared, rows = split_file(path, text)
     attributes = dict(zip(header(attribute.name for attribute in declared), declared, strict=True))
     cells, weights = split_rows(path, rows, len(declared))
     lines = pd.DataFrame(index=[number for number, _ in rows])
@@ -198,8 +203,12 @@ def averaged(sheet: Sheet, keys: dict[str, Any], columns: dict[str, Any]) -> She
 
 
 def read_arff_features(path: Path, options: Options) -> Sheet:
+    """Return the `features_in` a file."""
+    return features_in(read_arff(path, options))
+
+
+def features_in(arff: Arff) -> Sheet:
     """Return a table; in one of ASlib's features, the repetitions of an id are averaged."""
-    arff = read_arff(path, options)
     arff.warn_unused(weights=True)
     sheet = arff.sheet
     others = [name for name in sheet.columns if name != "repetition"]
