@@ -36,6 +36,7 @@ MODELS = [
 SINCE_3 = [
     baselines.Popularity(),
     dyad.FactorPL(n_components=2, ids="both", alpha=0.3, random_state=0),
+    dyad.SelectorPL(n_estimators=6, random_state=0),
 ]
 
 

@@ -23,6 +23,7 @@ __all__ = [
     "PLNet",
     "PlackettLuce",
     "Rankings",
+    "SelectorPL",
     "SiDRa",
     "UnusedDataWarning",
     "baselines",

@@ -23,6 +23,7 @@ from dyad.models.linear.estimators import JointPL as JointPL
 from dyad.models.linear.estimators import LinPL as LinPL
 from dyad.models.linear.estimators import PlackettLuce as PlackettLuce
 from dyad.models.plnet.estimator import PLNet as PLNet
+from dyad.models.selector.estimator import SelectorPL as SelectorPL
 from dyad.models.sidra.estimator import SiDRa as SiDRa
 from dyad.models.trees.boosted import BoostedPL as BoostedPL
 from dyad.models.trees.forest import ForestPL as ForestPL

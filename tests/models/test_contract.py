@@ -60,6 +60,7 @@ MODELS = [
     ForestPL(n_estimators=8, splitter="best", pairwise=True, random_state=0),
     BoostedPL(max_iter=25, learning_rate=0.3, min_samples_leaf=3, random_state=0),
     EnsemblePL(estimators=[BilinPL(alpha=1.0), BilinPL(alpha=30.0)], cv=2, random_state=0),
+    dyad.SelectorPL(n_estimators=18, random_state=0),
 ]
 
 

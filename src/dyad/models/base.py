@@ -89,7 +89,7 @@ class Ranker(Persistent, ABC):
         for span, chunk in batch.arrays.chunks():
             first = span[0] if chunk.context is None else 0
             rows, owner = np.unique(first + chunk.entry_contexts(), return_inverse=True)
-            utilities, step = np.empty(len(owner)), max(1, _CELLS // max(1, len(batch.items)))
+            utilities, step = np.empty(len(owner)), max(1, _CELLS // max(1, batch.items.shape[0]))
             for start in range(0, len(rows), step):
                 here = (owner >= start) & (owner < start + step)
                 matrix = self._matrix(batch.contexts[rows[start : start + step]], batch.items)
@@ -134,12 +134,15 @@ class Ranker(Persistent, ABC):
         data, schema = self._training_data(X, y, sample_weight)
         batch = schema.align(data)
         self._fit_aligned(batch, schema)
-        self._remember_contexts(data._contexts)
-        warn_about_tied(
-            count_tied(batch, self._effective_weights), schema.model, self._can_count_draws
-        )
-        self._warn_unused(describe_features(data))
+        self._report(data, batch)
         return self
+
+    def _report(self, data: Rankings, batch: Batch) -> None:
+        """After a fit, publish the contexts' columns and warn of what went unused."""
+        self._remember_contexts(data._contexts)
+        tied = count_tied(batch, self._effective_weights)
+        warn_about_tied(tied, self._schema.model, self._can_count_draws)
+        self._warn_unused(describe_features(data))
 
     def _unused_sides(self) -> dict[str, str]:
         """Return the sides whose features play no part in the fitted model, each with the cause."""

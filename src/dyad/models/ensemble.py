@@ -6,7 +6,6 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
@@ -19,9 +18,10 @@ from dyad.models.base import PLRanker, Ranker, check_labels
 from dyad.models.ibpl import IBPL
 from dyad.models.linear.estimators import BilinPL
 from dyad.models.plnet.estimator import PLNet
+from dyad.models.stacking import stack_weights
 from dyad.models.trees.boosted import BoostedPL
 from dyad.models.trees.forest import ForestPL, has_plain_labels
-from dyad.rankings.algebra import concatenate, item_weights, total_weight
+from dyad.rankings.algebra import concatenate, item_weights
 from dyad.rankings.batch import Batch, LabelledItems, features_of, labels_of
 from dyad.rankings.contexts import tuning_groups
 from dyad.rankings.outliers import warn_about_outliers, without_tiny_weights
@@ -32,12 +32,10 @@ from dyadcore.parallel import slices
 _ENOUGH_HELD_OUT, _MOST_HELD_OUT = 1500, 4000  # rankings, for a handful of weights
 _ENOUGH_ENTRIES = 100_000  # held out, where rankings are long
 _ENOUGH_TO_TRAIN = 10_000  # rankings in a fold
-_NEGLIGIBLE = 0.01  # of the stack's spread of utilities
 _MOST_FOREST_LABELS, _LONGEST_FOR_PAIRS = 1000, 32
 _MOST_OPTIONAL_CELLS = 2e7  # rankings times items, for forests beside item features
 _REFERENCES = 32  # known items, whose mean utility places the new ones
 _RUN = 2048
-_PENALTY = 1.0  # a ridge towards equal weights, which keeps a perfect member's weight finite
 
 
 class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
@@ -215,24 +213,7 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         self._unseen = unseen if for_new.any() and unseen.any() else None
 
     def _stack(self, arrays: RankingArrays, utilities: Floats, uniform: Floats) -> Any:
-        """Return the weights of the rows of `utilities`; one that hardly matters is 0."""
-        weight = total_weight(arrays)
-        penalty = _PENALTY / len(arrays)
-
-        def objective(weights: Floats) -> tuple[Any, Floats]:
-            nll, gradient = self._likelihood.loss(arrays, weights @ utilities, self._n_threads)
-            gap = weights - uniform
-            value = nll / weight + penalty / 2 * gap @ gap
-            return value, utilities @ gradient / weight + penalty * gap
-
-        best = minimize(
-            objective, uniform, jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(uniform)
-        )
-        means = [arrays.reduce(np.add, row) / arrays.lengths for row in utilities]
-        spreads = best.x * np.std(utilities - [arrays.spread(mean) for mean in means], axis=1)
-        if not spreads.any():  # members that do worse than chance would leave every item tied
-            return 1e-3 * uniform
-        return np.where(spreads > _NEGLIGIBLE * spreads.sum(), best.x, 0)
+        return stack_weights(self._likelihood, arrays, utilities, uniform, self._n_threads)
 
     def _weighted(self) -> list[tuple[float, Ranker]]:
         return [(float(w), m) for w, m in zip(self.weights_, self.estimators_, strict=True)]

@@ -26,8 +26,15 @@ ESTIMATORS = {
         "random_state n_jobs verbose",
         "_schema _was_float32 _contextual _contexts _items _prior _explained _by_position",
     ),
+    "SelectorPL": (
+        "cutoff presolve n_estimators random_state n_jobs verbose",
+        "_schema _was_float32 _contextual _pairs _forest _kernel _has_runs _overall _single_best",
+    ),
 }
 RECORDS = {
+    "CostPairs": "losses pairs",
+    "CostForest": "quantiles trees starts members weights",
+    "ItemKernel": "labels moments points precision",
     "Embedding": "by_id coef centre",
     "ContextPrior": "alpha spread blur discount typical_size",
 }

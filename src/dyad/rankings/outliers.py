@@ -161,9 +161,14 @@ def quantiles_of_swollen(table: Floats, moments: Moments) -> Floats | None:
         return None
     swollen = np.flatnonzero(np.sqrt(moments.variance) > _SWOLLEN * _ordinary(table)[1])
     quantiles = np.zeros((table.shape[1], len(_SCORES)))
-    for j in swollen:
-        quantiles[j] = np.quantile(table[:, j], ndtr(_SCORES), method="nearest")
+    quantiles[swollen] = quantiles_of(table[:, swollen])
     return quantiles
+
+
+def quantiles_of(table: Floats) -> Floats:
+    """Return a row of quantiles for each column, as `normal_scores` takes them."""
+    rows = [np.quantile(column, ndtr(_SCORES), method="nearest") for column in table.T]
+    return np.array(rows, np.float64).reshape(-1, len(_SCORES))
 
 
 def fits_columns(quantiles: Floats | None, width: int) -> bool:

@@ -22,7 +22,7 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.models.base import PLRanker, check_labels
-from dyad.models.trees.growing import Grower, as_targets, is_projected, positions
+from dyad.models.trees.growing import Grower, as_targets, is_projected, leaf_weights, positions
 from dyad.rankings.algebra import effective_weights
 from dyad.rankings.batch import Batch
 from dyad.rankings.contexts import tuning_groups
@@ -224,15 +224,8 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
         """Return each context's weights on the training rankings; they sum to 1."""
         points = _rounded(self._moments, normal_scores(contexts, self._quantiles))
         leaves = self._trees.leaves(points, self._n_threads)
-        found = Ragged(self._starts, self._members).take(leaves.ravel())
-        weights = effective_weights(self._rankings)[found.items]
-        weights /= found.spread(found.reduce(np.add, weights)) * leaves.shape[1]
-        near = sparse.csr_array(
-            (weights, found.items, found.offsets[:: leaves.shape[1]].copy()),
-            shape=(len(leaves), len(self._rankings)),
-        )
-        near.sum_duplicates()
-        return near
+        members = Ragged(self._starts, self._members)
+        return leaf_weights(members, leaves, effective_weights(self._rankings))
 
     def _is_sound(self) -> bool:
         return (

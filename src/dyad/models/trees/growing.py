@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from dyad._utils.typing import Floats, Ints
+from dyad._utils.typing import Flags, Floats, Ints
 from dyad.rankings.algebra import mean_positions, mid_ranks
-from dyadcore.arrays import RankingArrays
+from dyadcore.arrays import Ragged, RankingArrays, offsets_from
 from dyadcore.parallel import interruptible, ordered_map, slices
 from dyadcore.trees import Trees
 
 _MOST_SEED = np.iinfo(np.int32).max
-_GROWING_WORK, _MOST_IN_A_GROUP = 5e6, 12  # the cells that one task splits, and its trees
+_GROWING_WORK = 5e6  # the cells that one task splits
 _DIRECTIONS, _MOST_EXACT_CELLS = 24, 1 << 19
 
 
@@ -63,13 +63,14 @@ class Grower:
     weights: Floats
     n_rows: int
     seed: int
+    most_in_a_group: int = 12  # the trees that share one sample
 
     def trees(self, n_trees: int, n_threads: int) -> Iterator[Tree]:
         """Yield the trees; they do not depend on the number of threads."""
         n_labels = self.gaps.shape[1]
         n_targets = _DIRECTIONS if is_projected(self.n_rows, n_labels) else n_labels
         work = self.n_rows * self.points.shape[1] * n_targets
-        size = int(np.clip(_GROWING_WORK / work, 1, _MOST_IN_A_GROUP))
+        size = int(np.clip(_GROWING_WORK / work, 1, self.most_in_a_group))
         groups = [range(n_trees)[part] for part in slices(n_trees, size)]
 
         def wave(part: slice) -> list[list[Tree]]:
@@ -102,6 +103,23 @@ class Grower:
             members = rows[np.argsort(leaves, kind="stable")]
             grown.append(Tree(splits, members, sizes, tree.feature_importances_))
         return grown
+
+
+def leaf_weights(
+    members: Ragged, leaves: Ints, weights: Floats, votes: Flags | None = None
+) -> sparse.csr_array:
+    """Return each context's weights on the training rankings, from its (n, trees) leaves.
+
+    The rankings in a leaf share one vote, unless `votes` withholds it. A row's votes sum to 1.
+    """
+    votes = np.ones(leaves.shape, bool) if votes is None else votes
+    found, counts = members.take(leaves[votes]), votes.sum(axis=1)
+    shares = weights[found.items]
+    shares /= found.spread(found.reduce(np.add, shares) * np.repeat(counts, counts))
+    cells = shares, found.items, found.offsets[offsets_from(counts)]
+    near = sparse.csr_array(cells, shape=(len(leaves), len(weights)))
+    near.sum_duplicates()
+    return near
 
 
 def _flattened(tree: Any) -> Trees:
