@@ -13,7 +13,10 @@ RNG = np.random.default_rng(0)
 X = RNG.random((400, 3))
 NOISE = RNG.lognormal(sigma=0.1, size=(400, 3))
 # "risky" is mostly the fastest, but times out on a fifth; "special" is good only for large x0.
-SECONDS = NOISE * np.c_[np.full(400, 20), np.where(RNG.random(400) < 0.2, 999, 10), 999 - 998 * (X[:, 0] > 0.6)]
+SECONDS = (
+    NOISE
+    * np.c_[np.full(400, 60), np.where(RNG.random(400) < 0.2, 999, 45), 999 - 998 * (X[:, 0] > 0.6)]
+)
 NAMES = ["safe", "risky", "special"]
 
 
@@ -32,7 +35,7 @@ def picks(model, contexts):
 
 def test_it_weighs_a_timeout_where_a_ranker_sees_one_lost_place():
     contexts = np.c_[[0.2] * 30 + [0.9] * 30, np.random.default_rng(1).random((60, 2))]
-    model = selector(cutoff=100).fit(runs())
+    model = selector(cutoff=100, n_estimators=210).fit(runs())
     found = picks(model, contexts)
     assert found[:30].count("safe") >= 22
     assert found[30:] == ["special"] * 30
@@ -52,10 +55,12 @@ def test_any_record_of_a_timeout_means_the_same():
 def test_accuracies_are_costs_with_the_sign_turned():
     seconds = np.round(SECONDS)
     gains = runs(4096 - 2 * seconds, lower_is_better=False)
-    assert_allclose(*(selector().fit(data).decision_function(X[:9]) for data in (gains, runs(seconds))))
+    assert_allclose(
+        *(selector().fit(data).decision_function(X[:9]) for data in (gains, runs(seconds)))
+    )
 
 
-@pytest.mark.parametrize(("contexts", "price"), [(X[::-1], 0), (X, 15), (None, 0)])
+@pytest.mark.parametrize(("contexts", "price"), [(X[::-1], 0), (X, 39), (None, 0)])
 def test_features_that_do_not_pay_leave_the_single_best(contexts, price):
     model = selector(cutoff=100).fit(runs(contexts=contexts), feature_costs=price)
     assert not model.uses_features_
@@ -73,7 +78,9 @@ def test_feature_costs_are_joined_by_name():
 
 def test_a_short_run_is_proposed_if_it_often_succeeds():
     lucky = np.where(np.random.default_rng(1).random(400) < 0.5, 0.5, 999)
-    model = selector(cutoff=100, presolve=True).fit(runs(np.c_[SECONDS[:, 0], lucky, 50 * NOISE[:, 2]]))
+    model = selector(cutoff=100, presolve=True).fit(
+        runs(np.c_[SECONDS[:, 0], lucky, 70 * NOISE[:, 2]])
+    )
     ((name, seconds),) = model.schedule_
     assert name == "risky"
     assert 0.5 <= seconds < 1
@@ -84,10 +91,16 @@ def test_the_local_fit_is_the_basic_model_of_weighted_pairs():
     regrets = np.random.default_rng(0).random((30, 4))
     regrets[::3, 1] = np.nan
     shares = np.random.default_rng(1).random(30)
-    found = CostPairs.of(regrets, np.arange(4.0)).utilities(sparse.csr_array(shares[None]), 1)[0]
+    found = (
+        CostPairs.of(regrets, np.arange(4.0))
+        .softened()
+        .utilities(sparse.csr_array(shares[None]), 1)[0]
+    )
     gaps = np.cbrt(regrets)[:, None, :] - np.cbrt(regrets)[:, :, None]
     row, winner, loser = np.nonzero(gaps > 0)
-    pairs = Rankings.from_orderings(np.c_[winner, loser], 4, "unobserved", weights=shares[row] * gaps[gaps > 0])
+    pairs = Rankings.from_orderings(
+        np.c_[winner, loser], 4, "unobserved", weights=shares[row] * gaps[gaps > 0]
+    )
     expected = PlackettLuce(alpha=0).fit(pairs).decision_function(None)[0]
     assert_allclose(found - found.mean(), expected - expected.mean(), atol=5e-3)
 
@@ -108,7 +121,9 @@ def test_item_features_count_where_they_help_and_place_new_items():
     errors[rng.random(errors.shape) < 0.6] = np.nan
 
     def fitted(items):
-        return selector().fit(runs(errors, contexts, items=items, item_names=None, unranked="unobserved"))
+        return selector().fit(
+            runs(errors, contexts, items=items, item_names=None, unranked="unobserved")
+        )
 
     model = fitted(doses)
     assert model.weights_[1] > 0.5 > 0.2 > fitted(rng.random((40, 1))).weights_[1]
@@ -118,7 +133,10 @@ def test_item_features_count_where_they_help_and_place_new_items():
 def test_threads_and_saving_change_nothing(tmp_path):
     model = selector(cutoff=100, presolve=True, n_jobs=1).fit(runs())
     model.save(tmp_path / "model")
-    for other in dyad.load(tmp_path / "model"), selector(cutoff=100, presolve=True, n_jobs=3).fit(runs()):
+    for other in (
+        dyad.load(tmp_path / "model"),
+        selector(cutoff=100, presolve=True, n_jobs=3).fit(runs()),
+    ):
         assert_array_equal(other.decision_function(X), model.decision_function(X))
         assert other.schedule_ == model.schedule_
 

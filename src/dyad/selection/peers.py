@@ -1,6 +1,7 @@
-"""The selectors to beat, from scikit-learn's forests at their default settings."""
+"""The selectors to beat, from scikit-learn's forests."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import combinations
 from typing import Any, Self
 
@@ -62,7 +63,8 @@ class _Regressors(_Peer):
 class _LogRegressors(_Regressors):
     """A random forest for each algorithm, on log PAR10, or on a solution quality as it is."""
 
-    _kind = RandomForestRegressor
+    # A third of the features is Breiman's choice, and that of R's forests in ASlib's own study.
+    _kind = staticmethod(partial(RandomForestRegressor, max_features=1 / 3))
 
     def _targets(self, costs: Floats) -> Floats:
         return costs if self.cutoff is None else np.log10(np.maximum(costs, _SHORTEST))

@@ -15,10 +15,11 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Flags, Floats
 from dyad.io.table.sources import is_path
 from dyad.rankings import Rankings
+from dyad.rankings.charging import charged
 from dyad.rankings.costs import cost_matrix
 from dyad.selection.evaluation import ORACLE, SINGLE_BEST, Evaluation
 from dyad.selection.peers import peer
-from dyad.selection.scenario import Scenario, par10, read_scenario
+from dyad.selection.scenario import Scenario, read_scenario
 
 
 def evaluate(
@@ -180,10 +181,8 @@ def _charge(model: Any, case: Scenario, test: Flags, credit_presolved: bool) -> 
     if getattr(model, "uses_features_", True):
         paid = np.where(case.presolved[test] & credit_presolved, 0, paid) + case.feature_costs[test]
     names = case.rankings.item_names
-    for name, seconds in reversed(schedule):
-        run = costs[:, name if names is None else names.get_loc(name)]
-        paid = np.where(run <= seconds, run, seconds + paid)
-    return par10(paid, case.cutoff)
+    steps = [(name if names is None else names.get_loc(name), limit) for name, limit in schedule]
+    return charged(costs, paid, case.cutoff, steps)
 
 
 def _figures(paid: dict[str, tuple[Floats, float]], case: Scenario) -> Iterator[dict[str, Any]]:

@@ -9,13 +9,14 @@ import pandas as pd
 
 from dyad._utils.messages import show, show_some, warn
 from dyad._utils.typing import Flags, Floats, Ints, PathLike
-from dyad.io.formats.aslib import PENALTY, description_of, listed, read_runs
+from dyad.io.formats.aslib import description_of, listed, read_runs
 from dyad.io.formats.scenario_files import DESCRIPTION, ScenarioFiles
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
 from dyad.io.table.sources import as_path
 from dyad.rankings import Rankings
 from dyad.rankings.builder import Builder
+from dyad.rankings.charging import par10
 from dyad.rankings.checks import refuse_first
 from dyad.rankings.costs import cost_matrix
 from dyadcore.arrays import RankingArrays
@@ -117,11 +118,6 @@ def read_scenario(
         problem = f"{path} has no {_FOLDS}, so its folds are drawn at random"
         warn(f"{problem}, and the figures do not compare with published ones", UserWarning)
     return Scenario(files.name, rankings, cutoff, folds, used, costs, presolved, tuple(notes))
-
-
-def par10(seconds: Floats, cutoff: float) -> Floats:
-    """Return the times, with ten cutoffs for those that are unknown or past the cutoff."""
-    return np.where(seconds <= cutoff, seconds, PENALTY * cutoff)
 
 
 def _as_par10(rankings: Rankings, cutoff: float) -> Rankings:

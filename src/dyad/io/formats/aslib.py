@@ -20,8 +20,8 @@ from dyad.io.table.features import side_ids
 from dyad.io.table.layouts import long
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
+from dyad.rankings.charging import PENALTY
 
-PENALTY = 10  # PAR10: a run that fails counts as ten times the cutoff
 _KEYS = ["instance_id", "algorithm"]
 # ASlib writes ? for what is unknown, which to YAML starts a key.
 _BARE_UNKNOWN = re.compile(rb"(?m)(:[ \t]+|-[ \t]+|[\[,][ \t]*)\?(?=[ \t]*(?:$|[#,\]]))")

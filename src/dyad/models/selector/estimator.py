@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -28,8 +28,21 @@ from dyad.rankings.tables import read_weights
 from dyadcore.arrays import RankingArrays
 from dyadcore.parallel import slices
 
-_MOST_TRIALS, _MOST_STACKED_PAIRS, _QUERIES = 4000, 200_000, 1024
+_MOST_TRIALS, _MOST_STACKED_PAIRS, _QUERIES = 4000, 1_000_000, 1024
+# The first kind of tree sees the failures, and the last the gaps among runs that succeed.
+_SHARP = ((1.0, 1), (0.5, 2), (0.25, 1))
 _LEAST_LEAD = 0.01  # of the single best, in an order for all contexts
+
+
+class _Attempt(NamedTuple):
+    """One way to pick, and what it picks and pays out of bag."""
+
+    forest: CostForest
+    pairs: CostPairs
+    shares: Floats
+    margin: float
+    picks: Ints
+    paid: Floats
 
 
 class SelectorPL(PLRanker, wire_name="SelectorPL"):
@@ -37,8 +50,8 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
 
     Forests find the training instances whose costs resemble a context's. A Plackett-Luce model is
     fitted to those instances' pairs of items, each weighted by what the wrong order would lose.
-    Instances that a tree has not seen then decide how much similar items count, what head start
-    the single best item gets, and whether the features are worth their cost at all.
+    Instances that a tree has not seen then decide between small and large leaves, how much similar
+    items count, what head start the single best gets, and whether the features pay at all.
 
     Scores may be runtimes, errors or accuracies. Rankings without scores cost their ranks.
 
@@ -49,7 +62,7 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
     presolve : bool
         Whether to propose `schedule_`. It needs `cutoff`.
     n_estimators : int
-        The trees.
+        The trees with small leaves. A third as many with large leaves are tried beside them.
     random_state : int, RandomState or None
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
@@ -155,29 +168,28 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
         self._fit_costs(batch, schema, self._costs(batch.arrays, True), np.zeros(len(batch.arrays)))
 
     def _fit_costs(self, batch: Batch, schema: Schema, costs: Floats, overheads: Any) -> None:
-        contexts, weights = batch.context_rows(schema.model), effective_weights(batch.arrays)
+        weights = effective_weights(batch.arrays)
         check_labels(batch.arrays, schema)
         least = np.fmin.reduce(costs, axis=1, keepdims=True)
         rows = np.flatnonzero((weights > 0) & (costs > least).any(axis=1))
         if not len(rows):
             raise ValueError("on no instance do two items differ in cost; is the cutoff too low?")
         regrets, weights = (costs - least)[rows], weights[rows] / weights[rows].mean()
-        overall = self._fit_overall(regrets, weights, schema)
-        # A run that was not made costs what its item does on average.
-        filled = np.where(np.isnan(regrets), least[rows] + overall, costs[rows])
-        trials = Trials(filled, overheads[rows], weights, self.cutoff)
+        self._fit_overall(regrets, weights, schema)
+        trials = Trials(costs[rows], overheads[rows], weights, self.cutoff)
         picks: Any = self._single_best
         if schema.n_contexts:
             groups = tuning_groups(batch.arrays, batch.contexts)[rows]
-            found = self._fit_forest(contexts[rows], regrets, groups, trials, schema)
+            contexts = batch.context_rows(schema.model)[rows]
+            found = self._fit_forest(contexts, regrets, groups, trials, schema)
             trials, picks = found or (trials, picks)
         names = schema.labels().tolist()
         self.uses_features_, self.single_best_ = self._forest is not None, names[self._single_best]
         steps = trials.schedule(picks, self.uses_features_) if self.presolve else []
         self.schedule_ = [(names[item], seconds) for item, seconds in steps]
 
-    def _fit_overall(self, regrets: Floats, weights: Floats, schema: Schema) -> Floats:
-        """Fit one order for all contexts, led by the single best, and return the mean regrets."""
+    def _fit_overall(self, regrets: Floats, weights: Floats, schema: Schema) -> None:
+        """Fit one order for all contexts, led by the single best."""
         overall = _mean_regrets(regrets, weights)
         self._has_runs: Any = ~np.isnan(regrets).all(axis=0)
         self._single_best = best = int(np.argmin(np.where(self._has_runs, overall, np.inf)))
@@ -189,45 +201,57 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
         self.margin_ = max(0.0, _LEAST_LEAD - float(lead))
         self.weights_: Floats = np.array([1.0, 0.0])
         self.feature_importances_: Floats = np.zeros(schema.n_contexts)
-        return overall
 
     def _fit_forest(
         self, contexts: Floats, regrets: Floats, groups: Ints, trials: Trials, schema: Schema
     ) -> tuple[Trials, Ints] | None:
         """Keep a forest if it pays out of bag, and then return those trials with its picks."""
         rng, n_threads = check_random_state(self.random_state), self._n_threads
-        with Progress(schema.model, self.verbose, unit="trees", total=self.n_estimators) as bar:
-            forest, self.feature_importances_ = CostForest.grow(
-                contexts, regrets, trials.weights, self.n_estimators, rng, n_threads, bar
+        broad = [(0.5, max(2, round(len(contexts) ** 0.5)))]
+        plans = (_SHARP, self.n_estimators), (broad, 1 + self.n_estimators // 3)
+        with Progress(
+            schema.model, self.verbose, unit="trees", total=sum(n for _, n in plans)
+        ) as bar:
+            (sharp, self.feature_importances_), (smooth, _) = (
+                CostForest.grow(contexts, regrets, trials.weights, kinds, n, rng, n_threads, bar)
+                for kinds, n in plans
             )
         rows = rng.permutation(len(contexts))[:_MOST_TRIALS]
-        near = forest.out_of_bag(contexts, rows, groups, n_threads)
-        is_tried = np.diff(near.indptr) > 0
-        if not is_tried.any():
-            return None
-        rows, utilities = rows[is_tried], self._pairs.utilities(near[is_tried], n_threads)
-        trials, shares = trials.take(rows), self.weights_
-        if self._kernel is not None:
-            members = np.array(self._members(utilities, schema.candidates(None)))
-            shares = self._stack(members, rows, trials.weights)
-            utilities = np.tensordot(shares, members, 1)
-        margin = trials.margin(utilities, self._single_best)
-        picks = trials.picks(utilities, self._single_best, margin)
-        if not trials.is_better(trials.paid(picks, True), trials.paid(self._single_best, False)):
-            return None
-        self._forest, self.weights_, self.margin_ = forest, shares, margin
-        return trials, picks
+        trials = trials.take(rows)
 
-    def _stack(self, members: Floats, rows: Ints, weights: Floats) -> Floats:
+        def attempt(forest: CostForest, pairs: CostPairs) -> _Attempt:
+            near = forest.out_of_bag(contexts, rows, groups, n_threads)
+            utilities, shares = pairs.utilities(near, n_threads), self.weights_
+            if self._kernel is not None:
+                members = np.array(self._members(utilities, schema.candidates(None)))
+                shares = self._stack(pairs, members, rows, trials.weights)
+                utilities = np.tensordot(shares, members, 1)
+            # What no tree has left out gets the single best, and so speaks for neither side.
+            utilities[np.diff(near.indptr) == 0, self._single_best] = np.inf
+            margin = trials.margin(utilities, self._single_best)
+            picks = trials.picks(utilities, self._single_best, margin)
+            return _Attempt(forest, pairs, shares, margin, picks, trials.paid(picks, True))
+
+        # Few neighbours need the steadier roots. Many can take the regrets, and suit noisy costs.
+        first, second = attempt(sharp, self._pairs.softened()), attempt(smooth, self._pairs)
+        alone = trials.paid(self._single_best, False)
+        for found in (
+            (second, first) if trials.is_better(second.paid, first.paid) else (first, second)
+        ):
+            if trials.is_better(found.paid, alone):
+                self._forest, self._pairs, self.weights_, self.margin_ = found[:4]
+                return trials, found.picks
+        return None
+
+    def _stack(self, pairs: CostPairs, members: Floats, rows: Ints, weights: Floats) -> Floats:
         """Return the shares of (members, rows, K) utilities that fit those rows' pairs best."""
-        n = 1 + _MOST_STACKED_PAIRS // len(self._pairs.pairs)
-        weights = self._pairs.weights(rows[:n]) * weights[:n, None]
+        n = 1 + _MOST_STACKED_PAIRS // len(pairs.pairs)
+        weights = pairs.weights(rows[:n]) * weights[:n, None]
         row, pair = weights.nonzero()
         if not len(row):
             return self.weights_
-        pairs = self._pairs.pairs[pair]
-        arrays = replace(self._pairs.as_rankings(pairs), weights=weights[row, pair])
-        entries = members[:, np.repeat(row, 2), pairs.ravel()]
+        arrays = replace(pairs.as_rankings(pairs.pairs[pair]), weights=weights[row, pair])
+        entries = members[:, np.repeat(row, 2), arrays.items]
         found = stack_weights(self._likelihood, arrays, entries, self.weights_, self._n_threads)
         return found / found.sum()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,12 +21,10 @@ from dyadcore.drivers import fit_neighbourhoods
 from dyadcore.parallel import slices
 from dyadcore.trees import Trees
 
-# The power of the regret that a forest predicts, and its least leaf. The first sees the failures,
-# and the last the differences among runs that succeed.
-_FORESTS = ((1.0, 1), (0.5, 2), (0.25, 1))
 _SHARE, _MOST_ROWS = 0.8, 20_000  # of the instances, in one tree
 _SAMPLES = 25  # for each forest; trees share them, which saves time
-_PAIR_POWER, _PRIOR = 1 / 3, 0.002
+_LEAST_TRIED = 10  # features that compete for a split; of more, half do
+_PRIOR = 0.002
 _ANCHORS = 32  # with more items, each is compared only with so many good ones
 _CELLS = 1 << 22
 
@@ -35,7 +34,7 @@ _CELLS = 1 << 22
 class CostPairs:
     """Training instances as pairs of items, each with the weight of what a wrong order would lose.
 
-    `losses` is (instances, items), a power of the regret, and NaN for a run that was not made.
+    `losses` is (instances, items), the regret or its root, and NaN for a run that was not made.
     """
 
     losses: Floats
@@ -47,8 +46,11 @@ class CostPairs:
         n_items = regrets.shape[1]
         is_anchor = overall.argsort(kind="stable").argsort() < _ANCHORS
         pairs = np.argwhere((is_anchor[:, None] | is_anchor) & ~np.eye(n_items, dtype=bool))
-        losses = regrets**_PAIR_POWER
-        return cls((losses / np.nanmax(losses)).astype(np.float32), pairs.astype(np.int32))
+        return cls((regrets / np.nanmax(regrets)).astype(np.float32), pairs.astype(np.int32))
+
+    def softened(self) -> CostPairs:
+        """Return the pairs of the losses' cube roots, in which a rare failure counts less."""
+        return CostPairs(np.cbrt(self.losses), self.pairs)
 
     def weights(self, rows: Ints) -> Floats:
         """Return the (rows, pairs) weights with which the first item beats the second."""
@@ -108,18 +110,23 @@ class CostForest:
         contexts: Floats,
         regrets: Floats,
         weights: Floats,
+        kinds: Sequence[tuple[float, int]],
         n_trees: int,
         rng: np.random.RandomState,
         n_threads: int,
         progress: Progress,
     ) -> tuple[CostForest, Floats]:
-        """Return the forest, and each feature's share of its gain."""
+        """Return the forest, and each feature's share of its gain.
+
+        A kind of tree is the power of the regret that it predicts, and its least leaf.
+        """
         quantiles, grown = quantiles_of(contexts), []
         points = _points(contexts, quantiles)
         n_rows = int(np.clip(_SHARE * len(points), 1, _MOST_ROWS))
-        counts = map(len, np.array_split(np.arange(n_trees), len(_FORESTS)))
-        for (power, leaf), count in zip(_FORESTS, counts, strict=True):
-            forest = ExtraTreesRegressor(max_features=0.5, min_samples_leaf=leaf)
+        n_tried = max(points.shape[1] // 2, min(points.shape[1], _LEAST_TRIED))
+        counts = map(len, np.array_split(np.arange(n_trees), len(kinds)))
+        for (power, leaf), count in zip(kinds, counts, strict=True):
+            forest = ExtraTreesRegressor(max_features=n_tried, min_samples_leaf=leaf)
             gaps = sparse.csr_array(_residuals((regrets / np.nanmax(regrets)) ** power))
             seed = rng.randint(2**31 - 1)
             grower = Grower(forest, points, gaps, weights, n_rows, seed, max(1, count // _SAMPLES))

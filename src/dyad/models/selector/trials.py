@@ -9,7 +9,7 @@ import numpy as np
 from dyad._utils.typing import Floats, Ints
 from dyad.rankings.charging import Schedule, charged
 
-_MARGINS = (0.0, 0.35, 0.7, 1.1, 1.6)  # in log-worth
+_MARGINS = (0.0, 0.35, 0.7, 1.1, 1.6, 2.3)  # in log-worth
 _SLICES = np.geomspace(1e-4, 0.1, 19)  # of the cutoff
 _MOST_STEPS = 3
 _BAR = 1.5  # standard errors; the best of several options has had some luck
@@ -25,10 +25,15 @@ class Trials:
     cutoff: float | None
 
     def paid(self, picks: Ints | int, uses_features: bool, schedule: Schedule = ()) -> Floats:
-        """Return each instance's cost."""
+        """Return each instance's cost, or NaN if the pick was not run on it."""
         picked = self.costs[np.arange(len(self.costs)), picks]
         after = picked + self.feature_costs * uses_features
-        return charged(self.costs, after, self.cutoff, schedule)
+        paid = charged(self.costs, after, self.cutoff, schedule)
+        return np.where(np.isnan(picked), np.nan, paid)
+
+    def mean(self, costs: Floats) -> float:
+        """Return the mean of those costs that are known, or 0."""
+        return float(self.weights @ np.nan_to_num(costs) / (self.weights @ ~np.isnan(costs) or 1))
 
     def take(self, rows: Ints) -> Trials:
         """Return some of the instances."""
@@ -36,9 +41,11 @@ class Trials:
 
     def is_better(self, costs: Floats, others: Floats, errors: float = _BAR) -> bool:
         """Return whether some costs are lower than others, by so many paired standard errors."""
-        gains, shares = others - costs, self.weights / self.weights.sum()
-        mean = shares @ gains
-        return bool(mean > errors * np.linalg.norm(shares * (gains - mean)))
+        gains = others - costs
+        mean, total = self.mean(gains), self.weights @ ~np.isnan(gains)
+        return bool(
+            mean * total > errors * np.linalg.norm(self.weights * np.nan_to_num(gains - mean))
+        )
 
     def picks(self, utilities: Floats, single_best: int, margin: float) -> Ints:
         """Return the items that are picked if the single best has a head start."""
@@ -47,7 +54,7 @@ class Trials:
     def margin(self, utilities: Floats, single_best: int) -> float:
         """Return the largest head start that is not clearly worse than the best one."""
         paid = [self.paid(self.picks(utilities, single_best, m), True) for m in _MARGINS]
-        best = min(paid, key=self.weights.dot)
+        best = min(paid, key=lambda costs: self.mean(costs - paid[-1]))
         return max(m for m, p in zip(_MARGINS, paid, strict=True) if not self.is_better(best, p, 1))
 
     def schedule(self, picks: Ints | int, uses_features: bool) -> Schedule:
@@ -65,7 +72,7 @@ class Trials:
             ]
             if not options:
                 break
-            best = min(options, key=lambda s: self.weights @ self.paid(picks, uses_features, s))
+            best = min(options, key=lambda s: self.mean(self.paid(picks, uses_features, s)))
             paid = self.paid(picks, uses_features, best)
             if not self.is_better(paid, current):
                 break
