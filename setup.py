@@ -28,11 +28,12 @@ VECTORISED = [
     "lists",
     "local",
     "marginals",
+    "mixed",
     "smacof",
     "heaps",
     "tiles",
 ]
-WIDEST = ["bilinear", "factors", "plnet", "tiles"]
+WIDEST = ["bilinear", "factors", "mixed", "plnet", "tiles"]
 # Cython's memoryview code is most of each module, and so is compiled only once.
 SHARED = "dyadcore._cyutility"
 

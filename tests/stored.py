@@ -37,6 +37,10 @@ SINCE_3 = [
     baselines.Popularity(),
     dyad.FactorPL(n_components=2, ids="both", alpha=0.3, random_state=0),
     dyad.SelectorPL(n_estimators=6, random_state=0),
+    dyad.MixedPL(
+        random={"price": "normal"}, formula="own + price * age", n_draws=50, random_state=0
+    ),
+    dyad.LatentClassPL(membership=["city"], alpha=1, n_init=2, random_state=0),
 ]
 
 

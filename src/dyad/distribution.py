@@ -195,10 +195,10 @@ class Distribution:
 
         `Rankings` are matched by their ids and their items' names.
         """
-        utilities, names = self.utilities, getattr(orderings, "item_names", None)
-        if isinstance(orderings, Rankings) and self.names is not None:
-            ids = orderings._row_ids().names
-            utilities = utilities[match_rows(pd.Index(self.names), ids, "the distribution")]
+        utilities, names = (
+            self.utilities[self._rows_of(orderings)],
+            getattr(orderings, "item_names", None),
+        )
         if names is not None:
             known = range(utilities.shape[-1]) if self.item_names is None else self.item_names
             columns = find_rows(pd.Index(known), names, "the distribution's items")
@@ -206,6 +206,12 @@ class Distribution:
         ties = self.ties if ties is None else ties
         tie_coef = self.tie_coef if ties == "davidson" else None
         return log_prob(utilities, orderings, ties=ties, tie_coef=tie_coef)
+
+    def _rows_of(self, orderings: Any) -> Any:
+        """Return the contexts of some rankings."""
+        if isinstance(orderings, Rankings) and self.names is not None:
+            return match_rows(pd.Index(self.names), orderings._row_ids().names, "the distribution")
+        return slice(None)
 
     def __repr__(self) -> str:
         return f"<{distribution_line(self)}>"

@@ -22,6 +22,8 @@ from dyad.models.linear.estimators import BilinPL as BilinPL
 from dyad.models.linear.estimators import JointPL as JointPL
 from dyad.models.linear.estimators import LinPL as LinPL
 from dyad.models.linear.estimators import PlackettLuce as PlackettLuce
+from dyad.models.mixture.latent import LatentClassPL as LatentClassPL
+from dyad.models.mixture.mixed import MixedPL as MixedPL
 from dyad.models.plnet.estimator import PLNet as PLNet
 from dyad.models.selector.estimator import SelectorPL as SelectorPL
 from dyad.models.sidra.estimator import SiDRa as SiDRa

@@ -432,8 +432,12 @@ class _Scorer:
         model, X = unwrap(model, X)
         if not hasattr(model, "_read"):
             raise TypeError(f"{type(model).__name__} is no ranker of this package")
-        data, batch = model._read(X, y, sample_weight)
         metric, sign = _METRICS[self.name]
+        if metric is log_loss and hasattr(model, "_log_loss"):  # its utilities are only means
+            if self.options.get("ties", model.ties) != model.ties:
+                raise ValueError(f"this model has a log-loss only under ties={model.ties!r}")
+            return sign * model._log_loss(X, y, sample_weight)
+        data, batch = model._read(X, y, sample_weight)
         options = self.options
         if metric is log_loss:
             options = {"ties": getattr(model, "ties", "efron"), **options}

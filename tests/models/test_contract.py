@@ -36,7 +36,11 @@ from dyad import (
 from dyad.baselines import Popularity
 from dyad.metrics import kendall_tau, scorer
 from dyad.models.base import Ranker
+from dyad.models.mixture.base import MixtureModel
 from dyad.persistence.estimator import named_estimators
+
+# In the data below, people with the same features are alike, and the mixtures say so.
+pytestmark = pytest.mark.filterwarnings("ignore:the deviation of|.* is all but empty")
 
 MODELS = [
     BilinPL(),
@@ -61,6 +65,8 @@ MODELS = [
     BoostedPL(max_iter=25, learning_rate=0.3, min_samples_leaf=3, random_state=0),
     EnsemblePL(estimators=[BilinPL(alpha=1.0), BilinPL(alpha=30.0)], cv=2, random_state=0),
     dyad.SelectorPL(n_estimators=18, random_state=0),
+    dyad.MixedPL(n_draws=32, alpha=0.1, random_state=0),
+    dyad.LatentClassPL(n_init=1, alpha=0.3, random_state=0),
 ]
 
 
@@ -172,7 +178,9 @@ def check_predictions(model, rankings):
     assert model.score(rankings) == pytest.approx(kendall_tau(R, model.predict(rankings)))
     # Popularity counts first places, and learns nothing of the others.
     assert model.score(rankings) > (0.3 if isinstance(model, Popularity) else 0.5)
-    if hasattr(model, "predict_proba"):
+    if isinstance(model, MixtureModel):  # its utilities are only means
+        assert_allclose(model.predict_proba(rankings).sum(axis=1), 1)
+    elif hasattr(model, "predict_proba"):
         worths = np.exp(utilities)
         assert_allclose(model.predict_proba(rankings), worths / worths.sum(axis=1, keepdims=True))
         distribution = model.distribution(rankings)

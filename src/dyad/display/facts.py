@@ -15,8 +15,9 @@ def fit_lines(facts: Mapping[Any, Any]) -> list[str]:
     lines = []
     if {"model", "n_rankings", "errors"} <= facts.keys():
         ties = "" if facts.get("ties", "efron") == "efron" else f"; ties: {facts['ties']}"
+        people = f" of {facts['n_people']:,} people" if "n_people" in facts else ""
         lines.append(
-            f"{facts['model']} on {facts['n_rankings']:,.0f} rankings{ties}; "
+            f"{facts['model']} on {facts['n_rankings']:,.0f} rankings{people}{ties}; "
             f"errors: {facts['errors']}"
         )
     if {"log_likelihood", "null_log_likelihood", "df", "aic", "bic"} <= facts.keys():
@@ -35,6 +36,8 @@ def fit_lines(facts: Mapping[Any, Any]) -> list[str]:
         )
     if "price" in facts:
         lines.append(f"Willingness to pay, in units of {facts['price']}")
+        if "statistic" in facts:
+            lines[-1] += f"; wtp is the {facts['statistic']} over people"
     if facts.get("controls"):
         lines.append(f"Controls, held level: {', '.join(map(str, facts['controls']))}")
     return list(map(printable, lines))

@@ -367,7 +367,7 @@ class Ranker(Persistent, ABC):
         """
         check_is_fitted(self)
         X, items, matrix = as_pandas(X), self._schema.read_items(items), None
-        if self._schema.inputs.n_dyad_features:
+        if self._ranks_whole_rows:
             matrix = self.decision_function(X, items)
             shape = matrix.shape[0], matrix.shape[1]
         else:
@@ -379,6 +379,11 @@ class Ranker(Persistent, ABC):
         if matrix is not None:
             return best_of_rows(matrix, k, excluded)
         return self._best(contexts, candidates, k, excluded)
+
+    @property
+    def _ranks_whole_rows(self) -> bool:
+        """Whether `top_k` needs all of `decision_function`, since contexts and items do not do."""
+        return self._schema.inputs.n_dyad_features > 0
 
     def _best(self, contexts: Floats, items: Any, k: int, excluded: Any) -> tuple[Ints, Floats]:
         """Search whole rows of labels, which may depend on each other, and tiles of other items."""

@@ -12,6 +12,11 @@ PARAMETERS: dict[str, dict[str, Any]] = {
     name: {"max_samples": "auto"} for name in ("ForestPL", "BoostedPL")
 } | {name: {"device": None} for name in ("BilinPL", "LinPL", "JointPL", "PlackettLuce", "SiDRa")}
 
+_MIXTURE = (
+    "formula item_effects reference alpha ties tol max_iter random_state n_jobs verbose",
+    "_schema _was_float32 _contextual _linear _reference _free _columns _owners _one_context "
+    "_theta _curvature _totals _population _by_id _posterior _moments",
+)
 # `module` is a ready module's options or another's name, and `module_` its arrays by name.
 ESTIMATORS = {
     "dyad.torch.DeepPL": (
@@ -30,8 +35,15 @@ ESTIMATORS = {
         "cutoff presolve n_estimators random_state n_jobs verbose",
         "_schema _was_float32 _contextual _pairs _forest _kernel _has_runs _overall _single_best",
     ),
+    "MixedPL": (f"random correlated n_draws {_MIXTURE[0]}", f"{_MIXTURE[1]} _random _draws"),
+    "LatentClassPL": (f"n_classes membership n_init {_MIXTURE[0]}", f"{_MIXTURE[1]} _membership"),
 }
 RECORDS = {
+    "Curvature": "basis hessian meats",
+    "Draws": "cells shifts n",
+    "Membership": "encoding columns width kept",
+    "PanelTotals": "n_rankings weight chance is_whole",
+    "RandomTastes": "tastes signs correlated",
     "CostPairs": "losses pairs",
     "CostForest": "quantiles trees starts members weights",
     "ItemKernel": "labels moments points precision",

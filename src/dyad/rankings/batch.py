@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dyad._utils.frames import index_of
 from dyad._utils.typing import Floats, Ints
 from dyad.rankings.alignment import RowIds
 from dyad.rankings.container import Rankings
@@ -54,6 +55,13 @@ class ContextIds:
         assert self.names is not None
         return replace(self, names=self.names[rankings])
 
+    def to_index(self) -> pd.Index:
+        """Return one id for each ranking, whose context does not vary."""
+        if self.rows is None:
+            assert self.names is not None
+            return self.names
+        return pd.Index(self.rows) if self.names is None else self.names[self.rows]
+
     def to_array(self) -> NDArray[Any]:
         """Return one id for each ranking."""
         rows = self.rows
@@ -65,6 +73,16 @@ class ContextIds:
                 return np.zeros(len(self.starts), np.int64)
             rows = rows.take(self.starts, mode="clip")
         return np.asarray(rows if self.names is None else self.names[rows])
+
+
+def contexts_of(X: Any) -> pd.Index | None:
+    """Return the id of each row of a prediction, if they have any."""
+    ids = (
+        ContextIds.of(X._checked())
+        if isinstance(X, Rankings)
+        else ContextIds.from_index(index_of(X))
+    )
+    return None if ids is None else ids.to_index()
 
 
 @dataclass(frozen=True, eq=False)

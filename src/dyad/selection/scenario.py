@@ -117,6 +117,7 @@ def read_scenario(
         folds = np.random.default_rng(random_state).permutation(len(rankings))[None] % _N_FOLDS + 1
         problem = f"{path} has no {_FOLDS}, so its folds are drawn at random"
         warn(f"{problem}, and the figures do not compare with published ones", UserWarning)
+    rankings = rankings._replace(source_rows=None)  # the arrays follow the rankings, not the file
     return Scenario(files.name, rankings, cutoff, folds, used, costs, presolved, tuple(notes))
 
 

@@ -32,14 +32,14 @@ from dyad.likelihood import TIES
 from dyad.models.factor.embedding import Embedded, are_alike
 from dyad.models.factor.fitting import Fit, Settings
 from dyad.models.factor.folding import ContextPrior, fold
-from dyad.models.factor.pieces import Piece, contexts_of, number_ids, typical_size
+from dyad.models.factor.pieces import Piece, number_ids, typical_size
 from dyad.models.factor.side import Rows, Side
 from dyad.models.factor.utility import LowRank, deck_for
 from dyad.models.parametric import ParametricPL, Training
 from dyad.models.retrieval import Products, search
 from dyad.rankings import Rankings
 from dyad.rankings.arguments import read_data
-from dyad.rankings.batch import Batch, features_of, labels_of
+from dyad.rankings.batch import Batch, contexts_of, features_of, labels_of
 from dyad.rankings.ids import ROW_UNITS, match_ids, read_ids
 from dyad.rankings.moments import Moments
 from dyad.rankings.schema import Schema

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dyad._utils.frames import index_of
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood.base import Likelihood
-from dyad.rankings import Rankings
-from dyad.rankings.batch import Batch, ContextIds
+from dyad.rankings.batch import Batch
 from dyadcore.arrays import RankingArrays
 
 
@@ -92,19 +89,6 @@ class Piece:
                 by_row += np.bincount(self.rows[slice(*span)], sums, self.n_rows)
             by_item += np.bincount(chunk.items, curvature, arrays.n_items)
         return by_row, by_item
-
-
-def contexts_of(X: Any) -> pd.Index | None:
-    """Return the id of each row of a prediction, if they have any."""
-    if isinstance(X, Rankings):
-        ids = ContextIds.of(X._checked())
-    else:
-        ids = ContextIds.from_index(index_of(X))
-    if ids is None:
-        return None
-    if ids.rows is None:
-        return ids.names
-    return pd.Index(ids.rows) if ids.names is None else ids.names[ids.rows]
 
 
 def typical_size(pieces: Sequence[Piece], exponent: float) -> float:

@@ -1,0 +1,1 @@
+"""Models in which tastes differ between people."""

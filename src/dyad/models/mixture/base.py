@@ -1,0 +1,506 @@
+"""What mixed and latent-class models share: the people, and predictions over their tastes."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from dyad._utils.frames import as_pandas
+from dyad._utils.memory import require_memory
+from dyad._utils.messages import warn
+from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, POSITIVE
+from dyad._utils.typing import Floats, Ints
+from dyad.likelihood import TIES
+from dyad.models.base import PLRanker
+from dyad.models.linear.base import count_weights
+from dyad.models.linear.estimators import BilinPL
+from dyad.models.mixture.design import TasteDesign, given_contexts, with_source
+from dyad.models.mixture.distribution import Mixture, first_places
+from dyad.models.mixture.maximum import Curvature, Peak, Problem
+from dyad.models.mixture.panel import Panel, People
+from dyad.persistence.registry import record
+from dyad.rankings import Rankings
+from dyad.rankings.arguments import read_data, row_ids
+from dyad.rankings.batch import Batch, ContextIds, all_pairs, contexts_of
+from dyad.rankings.ids import match_ids
+from dyad.rankings.offers import is_among_listed
+from dyad.rankings.schema import Schema
+from dyadcore.parallel import slices
+from dyadcore.process import serial_blas
+
+_MOST_WEIGHTS, _CELLS = 500, 1 << 21
+
+
+@record("PanelTotals")
+@dataclass(frozen=True)
+class Totals:
+    """The training rankings' number and weight, and their log-likelihood at equal utilities."""
+
+    n_rankings: int
+    weight: float
+    chance: float
+    is_whole: bool  # the people's weights
+
+
+class Offer(NamedTuple):
+    """Items on offer to some people, each with their row among the known ones, or −1."""
+
+    batch: Batch
+    people: People
+    known: Ints
+
+
+class MixtureModel(PLRanker):
+    """A linear model whose coefficients, the tastes, have a distribution over people.
+
+    A subclass fits that distribution's parameters θ, and turns them into weighted tastes.
+    """
+
+    _uses = frozenset({"contexts", "items", "labels", "dyads"})
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "formula": [str, None],
+        "item_effects": ["boolean"],
+        "reference": "no_validation",
+        "alpha": [NOT_NEGATIVE],
+        "ties": TIES,
+        "tol": [POSITIVE],
+        "max_iter": [COUNT],
+        **COMMON,
+    }
+    formula: str | None
+    item_effects: bool
+    reference: Any
+    alpha: float
+    ties: str
+    max_iter: int
+    _rules: ClassVar[tuple[str, ...]]  # the tie rules that it takes
+    _training: Rankings | None = None
+    _theta: Floats
+    _curvature: Curvature
+
+    @abstractmethod
+    def _maximise(self, panel: Panel, start: Floats) -> tuple[Problem, Peak]:
+        """Search for θ, from the linear model's coefficients."""
+
+    @abstractmethod
+    def _values(self, panel: Panel, posteriors: Floats) -> Floats:
+        """Return each person's log-likelihood."""
+
+    @abstractmethod
+    def _posteriors(self, panel: Panel) -> Floats:
+        """Return what each person's rankings say of their tastes, as an array with a row each."""
+
+    @abstractmethod
+    def _tastes(self, theta: Floats, people: People, known: Ints) -> tuple[Floats, Floats]:
+        """Return (people, components, tastes) tastes, and the components' shares."""
+
+    @property
+    @abstractmethod
+    def _n_components(self) -> int:
+        """The number of those."""
+
+    @abstractmethod
+    def _warn_about_fit(self, panel: Panel, values: Floats) -> None:
+        """Warn of what is doubtful in the estimate, given each person's log-likelihood."""
+
+    @property
+    def _inputs(self) -> frozenset[str]:
+        return self._uses | {"ids", "item_effects"} if self.item_effects else self._uses
+
+    @property
+    def _formula(self) -> str | None:
+        return self.formula
+
+    @cached_property
+    def _design(self) -> TasteDesign:
+        return TasteDesign(self._linear, self._reference, self._free, self._columns, self._owners)
+
+    def _covariates(self, X: Any, n: int) -> Floats:
+        """Return the features that the membership of classes depends on, for each of n rows."""
+        return np.empty((n, 0))
+
+    def _fit(self, batch: Batch, schema: Schema) -> None:
+        raise ValueError(f"{type(self).__name__} cannot be a member of another model")
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from rankings. Those with one context id are one person's.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `BilinPL.fit`. A person weighs as much as their rankings do on average, and a
+            ranking's likelihood is raised to its ratio to that.
+
+        Returns
+        -------
+        self
+        """
+        data, schema = self._training_data(X, y, sample_weight)
+        batch = schema.align(data)
+        # A fit that fails leaves the model as it was.
+        model = copy(self)
+        model.__dict__.pop("_design", None)
+        with serial_blas():
+            model._fit_people(data, batch, schema)
+        self.__dict__ = model.__dict__
+        self._report(data, batch)
+        return self
+
+    def _fit_people(self, data: Rankings, batch: Batch, schema: Schema) -> None:
+        start = self._fit_linear(batch, schema)
+        self._remember(schema, batch.dtype, False)
+        panel = self._panel(data, batch)
+        problem, peak = self._maximise(panel, start)
+        self._theta, self.n_iter_ = peak.theta, peak.n_iter
+        self._curvature = problem.curvature(peak.theta, peak.terms)
+        weights, chance = self._effective_weights(batch.arrays), self._chance(panel)
+        is_whole = np.array_equal(panel.weights, panel.weights.round())
+        self._totals = Totals(len(panel.arrays), float(weights.sum()), chance, is_whole)
+        self._population = panel.people.multipliers, panel.people.covariates, panel.weights
+        self._training = data
+        self._know(panel, _has_people(data) or len(panel) < len(panel.arrays))
+        values = self._values(panel, self._posterior)
+        self.log_likelihood_, self.n_people_ = float(panel.weights @ values), len(panel)
+        if not peak.converged:
+            warn(
+                f"{schema.model} did not converge in {peak.n_iter} iterations; raise max_iter, "
+                "simplify the model, or pass a small alpha",
+                ConvergenceWarning,
+            )
+        self._warn_about_fit(panel, values)
+
+    def _fit_linear(self, batch: Batch, schema: Schema) -> Floats:
+        """Fit the model in which all are alike, and return its free coefficients."""
+        if self.ties not in self._rules:
+            rules = ", ".join(map(repr, self._rules))
+            raise ValueError(f"{schema.model} cannot use ties={self.ties!r}; it takes {rules}")
+        if batch.ids is not None and batch.ids.starts is not None:
+            raise ValueError(
+                f"{schema.model} takes a ranking's context for the person who gave it, but here "
+                "the context varies within a ranking"
+            )
+        if (size := count_weights(schema)) > _MOST_WEIGHTS:
+            raise ValueError(
+                f"{schema.model} takes up to {_MOST_WEIGHTS} coefficients, and these features give "
+                f"{size:,}; choose terms with a formula, or use FactorPL"
+            )
+        shared = ("alpha", "ties", "formula", "item_effects", "n_jobs")
+        linear = BilinPL(verbose=False, **{name: getattr(self, name) for name in shared})
+        linear._fit_aligned(batch, schema)
+        linear._training = batch
+        coef = linear.summary(reference=self.reference)["coef"].dropna()
+        linear._training = None
+        if not len(coef):
+            raise ValueError(f"{schema.model} has nothing to fit: no feature varies in a ranking")
+        informative = with_source(batch, np.flatnonzero(self._effective_weights(batch.arrays)))
+        self._one_context = given_contexts(informative)[:1].copy()
+        design = TasteDesign.of(linear, self.reference, coef.index, informative)
+        self._linear, self._reference = linear, self.reference
+        self._free, self._columns, self._owners = design.free, design.columns, design.owners
+        return coef.to_numpy()
+
+    def _chance(self, panel: Panel) -> float:
+        """Return the log-likelihood of equal utilities."""
+        utilities = np.zeros(panel.arrays.n_entries)
+        return float(panel.weights @ panel.log_likelihoods(self._likelihood, utilities))
+
+    def _penalty(self) -> Floats:
+        """Return the linear model's penalty, as a matrix over the free coefficients."""
+        matrix = self._design.to_weights[:, self._free]
+        return self.alpha * matrix.T @ matrix
+
+    def _panel(self, given: Any, batch: Batch) -> Panel:
+        """Return a batch by people; `given` is the X or the rankings that it came from."""
+        weights, covariates = (
+            self._effective_weights(batch.arrays),
+            self._covariates(given, len(batch.arrays)),
+        )
+        return Panel.of(batch, weights, self._design, covariates)
+
+    def _read_panel(self, X: Any, y: Any, sample_weight: Any) -> Panel:
+        given, _, batch = self._aligned(X, y, sample_weight)
+        self._require_preferences(batch.arrays)
+        return self._panel(given, batch)
+
+    def _aligned(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Rankings, Batch]:
+        """Return what says who the people are, the rankings, and their batch."""
+        check_is_fitted(self)
+        data = read_data(X, y, sample_weight, type(self).__name__, self._schema)
+        self._check_width(data._contexts)
+        data._context_rows()
+        # A formula's encoding drops the columns that only the membership needs.
+        given = data if self._schema.formula is None else y if X is None else X
+        return given, data, self._schema.align(data)
+
+    def _know(self, panel: Panel, by_id: bool) -> None:
+        """Keep each person's posterior. Without `by_id`, no prediction will use them."""
+        self.context_names_, self._by_id = panel.names, by_id
+        self._posterior, moments = self._posteriors(panel), []
+        for rows in slices(len(panel), 1 + _CELLS // (self._n_components * len(self._columns))):
+            tastes, shares = self._tastes(
+                self._theta, panel.people[rows], np.arange(len(panel))[rows]
+            )
+            means = shares[:, None] @ tastes
+            moments.append(np.hstack([means, np.sqrt(shares[:, None] @ (tastes - means) ** 2)]))
+        self._moments = np.vstack(moments)
+
+    @property
+    def tastes_(self) -> pd.DataFrame:
+        """Each person's posterior mean tastes."""
+        check_is_fitted(self)
+        return pd.DataFrame(self._moments[:, 0], self.context_names_, self._design.names).loc[
+            :, self._shown
+        ]
+
+    @property
+    def tastes_std_(self) -> pd.DataFrame:
+        """Their posterior standard deviations."""
+        check_is_fitted(self)
+        return pd.DataFrame(self._moments[:, 1], self.context_names_, self._design.names).loc[
+            :, self._shown
+        ]
+
+    @property
+    def _shown(self) -> Any:
+        """Which tastes are not held at 0 for all."""
+        return np.isin(np.arange(len(self._columns)), self._owners)
+
+    def fold_in(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Return a model that knows new people from their rankings. This one is not changed.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        estimator
+            It has the same estimates, and knows these people in place of the training ones.
+        """
+        panel, folded = self._read_panel(X, y, sample_weight), copy(self)
+        folded._know(panel, ContextIds.from_index(panel.names) is not None)
+        return folded
+
+    def log_likelihood(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the weighted sum over people of the log-probability of all their rankings.
+
+        It takes everybody as new. For a known person's next ranking, use `distribution`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        panel = self._read_panel(X, y, sample_weight)
+        return float(panel.weights @ self._values(panel, self._posteriors(panel)))
+
+    def _known(self, X: Any, n: int) -> Ints:
+        """Return the row of each of X's people among the known ones, or −1."""
+        ids, known = None if X is None else contexts_of(X), self.context_names_
+        if ids is None or not self._by_id:
+            return np.full(n, -1)
+        # Rankings without contexts' ids have names of their own, which may be those of tasks.
+        is_lax = not isinstance(X, Rankings) or _has_people(X) or ids.dtype.kind not in "iuf"
+        if ids.name == known.name or (is_lax and None in (ids.name, known.name)):
+            return match_ids(known, ids)
+        return np.full(n, -1)
+
+    def _offer(self, X: Any, items: Any, among: str | None) -> Offer:
+        check_is_fitted(self)
+        X, inputs = list(X) if isinstance(X, Iterator) else as_pandas(X), self._schema.inputs
+        has_dyad_features = inputs.n_dyad_features > 0
+        if is_among_listed(among, has_dyad_features) or has_dyad_features:
+            return self._offer_of(X, self._listed(X, items, among))
+        given = X
+        if isinstance(X, pd.DataFrame) and not inputs.n_contexts:
+            given = X.iloc[:, :0]
+        contexts, candidates = self._given_sides(given, items)
+        self._schema.warn_of_new(candidates)
+        return self._offer_of(X, self._schema.derived(all_pairs(contexts, candidates)))
+
+    def _offer_of(self, X: Any, batch: Batch) -> Offer:
+        n = len(batch.arrays)
+        people = People(self._design.multipliers(batch), self._covariates(X, n))
+        return Offer(batch, people, self._known(X, n))
+
+    def _blocks_of(
+        self, offer: Offer, rows: slice = slice(None)
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield runs of an offer's rows with (n, K, tastes) attributes, and 0 or −inf for each."""
+        arrays, width = offer.batch.arrays, len(self._columns)
+        start, stop, _ = rows.indices(len(arrays))
+        step = 1 + _CELLS // (self._n_components * (arrays.n_items + width))
+        for first in range(start, stop, step):
+            part = offer.batch.between(first, min(first + step, stop))
+            cells, shape = part.arrays.chunk().cells(), (len(part.arrays), arrays.n_items)
+            attributes, absent = np.zeros((*shape, width)), np.full(shape, -np.inf)
+            attributes[cells], absent[cells] = self._design.rows(part), 0
+            yield slice(first, first + shape[0]), attributes, absent
+
+    def _components(
+        self, offer: Offer, rows: slice = slice(None), *, of_means: bool = False
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Yield runs of (n, components, K) utilities with their shares, or only their means."""
+        for run, attributes, absent in self._blocks_of(offer, rows):
+            tastes, shares = self._tastes(self._theta, offer.people[run], offer.known[run])
+            tastes = shares[:, None] @ tastes if of_means else tastes
+            yield tastes @ attributes.swapaxes(1, 2) + absent[:, None], shares
+
+    def _stacked(self, offer: Offer, blocks: Any) -> Floats:
+        batch = offer.batch
+        dtype = self._precision(batch.contexts, batch.table, batch.arrays.features)
+        return np.vstack([np.empty((0, batch.arrays.n_items)), *blocks], dtype=dtype)
+
+    def _means(self, offer: Offer, rows: slice = slice(None)) -> Floats:
+        return self._stacked(
+            offer, (u[:, 0] for u, _ in self._components(offer, rows, of_means=True))
+        )
+
+    def _rows(
+        self, X: Any, items: Any, among: str | None
+    ) -> tuple[tuple[int, int], Callable[[slice], Floats]]:
+        offer = self._offer(X, items, among)
+        shape = len(offer.people), offer.batch.arrays.n_items
+        return shape, lambda rows: self._means(offer, rows)
+
+    @property
+    def _ranks_whole_rows(self) -> bool:
+        return True
+
+    def _matrix(self, contexts: Floats, items: Any) -> Floats:
+        """Return the utilities of tastes, and of rows of attributes."""
+        return contexts @ items.T
+
+    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Rankings, Batch]:
+        """Return a batch whose contexts are mean tastes, and whose dyad features are attributes."""
+        given, data, batch = self._aligned(X, y, sample_weight)
+        offer = self._offer_of(given, batch)
+        runs = slices(len(offer.people), 1 + _CELLS // (self._n_components * len(self._columns)))
+        blocks = (self._tastes(self._theta, offer.people[run], offer.known[run]) for run in runs)
+        means = [(shares[:, None] @ tastes)[:, 0] for tastes, shares in blocks]
+        dtype = self._precision(batch.contexts, batch.table, batch.arrays.features)
+        arrays = replace(
+            batch.arrays.chunk(), context=None, features=self._design.rows(batch).astype(dtype)
+        )
+        contexts = np.vstack([np.empty((0, len(self._columns))), *means], dtype=dtype)
+        return data, Batch(arrays, contexts, np.arange(arrays.n_items))
+
+    def _entries(self, batch: Batch) -> Floats:
+        assert batch.arrays.features is not None
+        return np.einsum("ea,ea->e", batch.arrays.features, batch.arrays.spread(batch.contexts))
+
+    def _log_loss(self, X: Any, y: Any, sample_weight: Any) -> float:
+        """Return the mean NLL of rankings that are each predicted alone, known people as known."""
+        given, _, batch = self._aligned(X, y, sample_weight)
+        self._require_preferences(batch.arrays)
+        losses, done = [], 0
+        for utilities, shares in self._components(self._offer_of(given, batch)):
+            chunk, done = batch.arrays.chunk((done, done + len(shares))), done + len(shares)
+            rows, items = chunk.cells()
+            by_draw = np.ascontiguousarray(utilities[rows, :, items].T)
+            logs = [-self._likelihood.losses(chunk, u) for u in by_draw]
+            losses.append(-logsumexp(np.transpose(logs), axis=1, b=shares))
+        return float(
+            np.average(np.concatenate(losses), weights=self._effective_weights(batch.arrays))
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "_training"}
+
+    def __copy__(self) -> Self:
+        copied = object.__new__(type(self))
+        copied.__dict__.update(vars(self))
+        return copied
+
+    def _is_sound(self) -> bool:
+        linear, n, (multipliers, covariates, weights) = (
+            self._linear,
+            len(self.context_names_),
+            self._population,
+        )
+        return (
+            super()._is_sound()
+            and isinstance(linear, BilinPL)
+            and (linear._schema.widths, linear.n_items_) == (self._schema.widths, self.n_items_)
+            and self._design.is_sound()
+            and self.ties in self._rules
+            and self._curvature.is_sound(len(self._theta))
+            and multipliers.shape == (len(weights), len(self._free))
+            and len(covariates) == len(weights)
+            and self._one_context.shape == (1, self._schema.inputs.n_contexts)
+            and self._moments.shape == (n, 2, len(self._columns))
+            and len(self._posterior) == n
+        )
+
+    def _finish_loading(self) -> None:
+        multipliers, covariates, _ = self._population
+        with np.errstate(all="ignore"):
+            self._tastes(self._theta, People(multipliers, covariates)[:1], np.zeros(1, np.int64))
+
+    def predict_proba(
+        self, X: Any = None, items: Any = None, *, among: str | None = None
+    ) -> Floats:
+        """Return the (n, K) probabilities of coming first, averaged over each person's tastes.
+
+        Parameters
+        ----------
+        X, items, among
+            As in `BilinPL.predict_proba`. A known person has their posterior tastes, and a new
+            one those of the population.
+
+        Returns
+        -------
+        (n, K) array
+        """
+        offer = self._offer(X, items, among)
+        size = 16.0 * len(offer.people) * offer.batch.arrays.n_items
+        require_memory(size, "the probabilities", "pass fewer contexts at a time")
+        return self._stacked(offer, (first_places(*block) for block in self._components(offer)))
+
+    def distribution(self, X: Any = None, items: Any = None) -> Mixture:
+        """Return each context's distribution over rankings, which is a mixture over tastes.
+
+        Parameters
+        ----------
+        X, items
+            As in `predict_proba`.
+
+        Returns
+        -------
+        Distribution
+        """
+        check_is_fitted(self)
+        X, items = as_pandas(X), self._schema.read_items(items)
+        offer = self._offer(X, items, None)
+        shape = len(offer.people), self._n_components, offer.batch.arrays.n_items
+        require_memory(16.0 * np.prod(shape, dtype=float), "all draws", "pass fewer contexts")
+        blocks = [(np.empty((0, *shape[1:])), np.empty((0, shape[1]))), *self._components(offer)]
+        components, shares = map(np.concatenate, zip(*blocks, strict=True))
+        return Mixture(
+            self._means(offer),
+            ties=self.ties,
+            item_names=self._describe_items(X, items)[1],
+            names=row_ids(X).names,
+            components=components,
+            shares=shares,
+        )
+
+
+def _has_people(data: Rankings) -> bool:
+    """Return whether the rankings share contexts by their ids."""
+    return data._arrays.context is not None
