@@ -42,12 +42,40 @@ def convert(
     verbose: bool = False,
     **options: Any,
 ) -> list[Path]:
-    """Turn a CSV, JSON Lines or Parquet table into a new folder of shards, and return their paths.
+    """Turn a table that is too large to read at once into a new folder of shards.
 
-    About `shard_rows` rows are in memory at a time, beside the tables `contexts` and `items`. With
-    a row for each dyad, a ranking's rows must stand together, and in a log a user's. The shards
-    share their items and their encoding of categories. The other arguments are those of
-    `dyad.read`.
+    With a row for each dyad, a ranking's rows must stand together, and in a log a user's. The
+    shards share their items and their encoding of categories.
+
+    Parameters
+    ----------
+    path : path
+        A CSV, JSON Lines or Parquet table.
+    folder : path
+        The folder to create, for `dyad.distributed.fit` or a `fit` that takes shards.
+    contexts, items : path or data frame, optional
+        As in `dyad.read`. These tables are held in memory whole.
+    shard_rows : int
+        About so many rows make a shard, and are in memory at a time.
+    verbose : bool
+        Whether to say on stderr how the start of the table was read.
+    **options
+        The other arguments of `dyad.read`.
+
+    Returns
+    -------
+    list of Path
+        The shards, in the order of the table.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import dyad
+    >>> votes = pd.DataFrame({"won": list("abab"), "lost": list("bcca")})
+    >>> votes.to_csv("votes.csv", index=False)
+    >>> paths = dyad.convert("votes.csv", "shards", winner="won", loser="lost", shard_rows=2)
+    >>> sum(len(dyad.Rankings.load(path)) for path in paths)
+    4
     """
     given = Options.of_user(contexts=contexts, items=items, **options)
     return convert_source(path, folder, given, shard_rows, verbose=verbose)

@@ -108,6 +108,7 @@ def read(
     Parameters
     ----------
     path : path or data frame
+        The main table, or a file or folder in one of the other formats.
     contexts, items : path or data frame, optional
         Tables of features. The ids are in the column called as in the main table, or else in
         the first column; a data frame may have them in its index. ``"book.xlsx#People"`` names
@@ -127,11 +128,13 @@ def read(
     ordering : column name
         Strings such as ``A>B=C``, or lists.
     winner, loser : column names
+        For a row for each vote: the item that won, and the one that lost.
     sides : two column names
         For a row for each match. It needs one of the next three, unless the header shows which.
     outcome : column name
         Names the side that won, the item that won, or a tie.
     side_scores : two column names
+        The score of each side, such as its goals.
     counts : column names
         The wins of the first side, those of the second, and then any columns of ties.
     best, worst : column names
@@ -157,6 +160,7 @@ def read(
     varying_context : bool
         Whether one ranking may compare dyads of different contexts.
     weight : column name
+        Each ranking's weight; 2 counts it twice.
     lower_is_better : bool
         For scores.
     unranked : {"below", "unobserved"}
@@ -179,6 +183,20 @@ def read(
         The worksheet, separator, decimal mark and text encoding, where they cannot be told.
     verbose : bool
         Whether to say on stderr how the data were read.
+
+    Returns
+    -------
+    Rankings
+        With the features, and with the layout, which a model fitted on them remembers.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import dyad
+    >>> survey = pd.DataFrame({"person": ["p1", "p2"], "rank_bus": [1, 2], "rank_car": [2, 1]})
+    >>> survey.to_csv("survey.csv", index=False)
+    >>> dyad.read("survey.csv", ranking="person", ranks="rank_{}").to_orderings()
+    [['bus', 'car'], ['car', 'bus']]
     """
     options = {name: value for name, value in locals().items() if name not in ("path", "verbose")}
     reading = read_source(path, Options.of_user(**options))

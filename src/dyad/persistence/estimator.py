@@ -42,7 +42,13 @@ class Persistent(Displayed):
                     setattr(cls, name, keeping_filters(method))
 
     def save(self, path: PathLike) -> None:
-        """Write the fitted model to one file, atomically and without pickle; see `dyad.load`."""
+        """Write the fitted model to one file, atomically and without pickle.
+
+        Parameters
+        ----------
+        path : path
+            The file, which `dyad.load` opens. One that exists is replaced.
+        """
         check_is_fitted(self)
         self._validate_params()
         archive.write(path, "model", self)
@@ -104,8 +110,30 @@ def named_estimators() -> list[type]:
 def load(path: PathLike) -> Any:
     """Return the estimator that its ``save`` method wrote.
 
-    Nothing in the file is run. A file that is damaged, foreign or of a newer format version is
-    refused with a ValueError. A subclass of your own must be defined before its file is loaded.
+    Nothing in the file is run. A subclass of yours must be defined before its file is loaded.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, foreign or of a newer format version.
+
+    Examples
+    --------
+    >>> import dyad
+    >>> votes = dyad.Rankings.from_orderings([["ash", "birch"], ["birch", "ash"]], weights=[3, 1])
+    >>> dyad.PlackettLuce(alpha=0).fit(votes).save("model.dyad")
+    >>> dyad.load("model.dyad").predict_proba().round(2)
+    array([[0.75, 0.25]])
     """
     import_module("dyad.exports")  # a worker process may have imported this module alone
     model = archive.read(path, "model")

@@ -74,6 +74,15 @@ class Rankings:
         Whether a blank says nothing, or means that the item lost to all ranked ones (top-k).
 
     C-ordered float tables are kept without a copy, so do not change them afterwards.
+
+    Examples
+    --------
+    >>> from dyad import Rankings
+    >>> rankings = Rankings.from_orderings([["tea", "coffee", "milk"], ["milk", "tea"]])
+    >>> rankings
+    <Rankings: 2 rankings of 3 items, 5 entries>
+    >>> rankings[1].to_orderings()
+    [['milk', 'tea']]
     """
 
     __slots__ = (*_ATTRIBUTES.values(), "_borrowed")
@@ -122,10 +131,29 @@ class Rankings:
         dyad_features: Any = None,
         item_names: Any = None,
     ) -> Rankings:
-        """Read an (n, K) matrix in which ``R[i, j]`` is item j's position in ranking i.
+        """Read a matrix in which ``R[i, j]`` is item j's position in ranking i.
 
-        Lower is better and equal is tied; only the order matters. NaN is a blank, and blanks
-        are refused until `unranked` says what they mean. `dyad_features` has shape (n, K, d).
+        Parameters
+        ----------
+        R : (n, K) array or data frame
+            Lower is better and equal is tied; only the order matters. NaN is a blank.
+        unranked : {"unobserved", "below"}, optional
+            Whether a blank says nothing, or lost to all ranked items. Any blank needs it.
+        contexts, items, weights, item_names : optional
+            As described under `Rankings`.
+        dyad_features : (n, K, d) array, optional
+            The features of each pair of a context and an item.
+
+        Returns
+        -------
+        Rankings
+            One for each row.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_ranks([[2, 1, 3], [1, 1, 2]], item_names=["a", "b", "c"]).to_orderings()
+        [['b', 'a', 'c'], [('a', 'b'), 'c']]
         """
         matrix = read_matrix(R, "R", unranked, items, item_names, are_scores=False)
         return cls._of(matrix.build(contexts, weights, dyad_features))
@@ -143,10 +171,32 @@ class Rankings:
         dyad_features: Any = None,
         item_names: Any = None,
     ) -> Rankings:
-        """Read an (n, K) table of performance or relevance; equal scores are tied.
+        """Read a table of performance or relevance; equal scores are tied.
 
-        The scores are kept for `dyad.metrics.regret` and `dyad.metrics.ndcg`. NaN is a blank.
-        `dyad_features` has shape (n, K, d).
+        The scores are kept for `dyad.metrics.regret` and `dyad.metrics.ndcg`.
+
+        Parameters
+        ----------
+        S : (n, K) array or data frame
+            A row for each ranking and a column for each item. NaN is a blank.
+        lower_is_better : bool
+            True for scores such as time or error.
+        unranked, contexts, items, weights, item_names : optional
+            As described under `Rankings`.
+        dyad_features : (n, K, d) array, optional
+            The features of each pair of a context and an item.
+
+        Returns
+        -------
+        Rankings
+            One for each row.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> seconds = [[12.0, 3.5, 60.0], [0.2, 0.9, 0.4]]
+        >>> Rankings.from_scores(seconds, lower_is_better=True).to_orderings()
+        [[1, 0, 2], [0, 2, 1]]
         """
         matrix = read_matrix(S, "S", unranked, items, item_names, are_scores=True)
         return cls._of(matrix.build(contexts, weights, dyad_features, bool(lower_is_better)))
@@ -162,10 +212,36 @@ class Rankings:
         weights: Any = None,
         item_names: Any = None,
     ) -> Rankings:
-        """Read an (n, K) 0/1 matrix: the relevant labels tie, and beat the others.
+        """Read sets of labels: the relevant labels tie, and beat the others.
 
-        With `calibrated`, an extra last item stands between the two groups (section 8.3).
-        NaN marks a label whose relevance is unknown.
+        Parameters
+        ----------
+        Y : (n, K) array or data frame
+            1 for a relevant label, 0 for another, and NaN where it is unknown.
+        calibrated : bool
+            Whether an extra last item stands between the two groups, so that a model learns where
+            to part them. `predict_multilabel` needs it.
+        contexts, items, weights, item_names : optional
+            As described under `Rankings`.
+
+        Returns
+        -------
+        Rankings
+            One for each row.
+
+        References
+        ----------
+        Fürnkranz, Hüllermeier, Loza Mencía and Brinker (2008). Multilabel classification via
+        calibrated label ranking. Machine Learning 73.
+
+        Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+        feature representations. Machine Learning 107. Section 8.3.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_multilabel([[1, 0, 1]]).to_orderings()  # 3 is the extra item
+        [[(0, 2), 3, 1]]
         """
         matrix = read_multilabel(Y, bool(calibrated), items, item_names)
         return cls._of(matrix.build(contexts, weights))
@@ -186,9 +262,33 @@ class Rankings:
     ) -> Rankings:
         """Read sequences of 0-based item indices or names, best first.
 
-        A nested list, tuple or set is a tie group: ``["a", ("b", "c"), "d"]``. The keys of a
-        dict or Series name the rankings. With `context_ids`, one for each ranking, rankings
-        share the rows of `contexts`. `dyad_features` has one row for each listed item.
+        Parameters
+        ----------
+        lists : sequence, dict or Series of sequences
+            A nested list, tuple or set is a tie group: ``["a", ("b", "c"), "d"]``. The keys of a
+            dict or Series name the rankings.
+        n_items : int, optional
+            The number of items, if there are more than the indices show.
+        unranked : {"unobserved", "below"}
+            Whether an item that a list lacks was not shown, or lost to all listed ones (top-k).
+        contexts, items, weights, item_names : optional
+            As described under `Rankings`.
+        context_ids : (n,) sequence, optional
+            Each ranking's context. With it, rankings share the rows of `contexts`.
+        dyad_features : (entries, d) array, optional
+            One row for each listed item.
+
+        Returns
+        -------
+        Rankings
+            One for each list.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_orderings([[2, 0], [1]], n_items=4, unranked="below").to_ranks()
+        array([[2., 3., 1., 3.],
+               [2., 1., 2., 2.]])
         """
         builder = sequences.read_orderings(lists, unranked, (items, item_names, n_items))
         return cls._of(sequences.finish(builder, contexts, context_ids, weights, dyad_features))
@@ -207,9 +307,29 @@ class Rankings:
         dyad_features: Any = None,
         item_names: Any = None,
     ) -> Rankings:
-        """Read pairwise comparisons, as item indices or names.
+        """Read pairwise comparisons.
 
-        `context_ids` is as in `from_orderings`. `dyad_features` has shape (n, 2, d), winner first.
+        Parameters
+        ----------
+        winners, losers : (n,) sequences
+            The two items of each comparison, as indices or names.
+        n_items, context_ids : optional
+            As in `from_orderings`.
+        contexts, items, weights, item_names : optional
+            As described under `Rankings`.
+        dyad_features : (n, 2, d) array, optional
+            The features of the winner, and then of the loser.
+
+        Returns
+        -------
+        Rankings
+            One of two items for each comparison.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_pairs(["ash", "birch"], ["birch", "cedar"]).to_orderings()
+        [['ash', 'birch'], ['birch', 'cedar']]
         """
         builder = sequences.read_pairs(winners, losers, (items, item_names, n_items))
         return cls._of(sequences.finish(builder, contexts, context_ids, weights, dyad_features))
@@ -228,8 +348,36 @@ class Rankings:
     ) -> Rankings:
         """Read sequences of (context, item) pairs, best first, in which the context may vary.
 
-        Both members are indices or names, into `contexts` and `items`. A set of pairs is a tie
-        group. This is eq. 4 of the paper.
+        Parameters
+        ----------
+        lists : sequence of sequences of pairs
+            Both members of a pair are indices or names, into `contexts` and `items`. A set of
+            pairs is a tie group.
+        n_items, dyad_features : optional
+            As in `from_orderings`.
+        contexts : table, optional
+            One row for each context, and not for each ranking.
+        items, weights, item_names : optional
+            As described under `Rankings`.
+
+        Returns
+        -------
+        Rankings
+            One for each list.
+
+        References
+        ----------
+        Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+        feature representations. Machine Learning 107. Equation 4.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_dyads([[(0, 1), (1, 1), (0, 0)]], contexts=[[0.5], [2.0]]).to_frame()
+           ranking  context  item  rank
+        0        0        0     1     1
+        1        0        1     1     2
+        2        0        0     0     3
         """
         builder = sequences.read_dyads(lists, contexts, (items, item_names, n_items))
         return cls._of(sequences.finish(builder, None, None, weights, dyad_features))
@@ -252,10 +400,34 @@ class Rankings:
     ) -> Rankings:
         """Wrap arrays in which ranking i is ``item_index[offsets[i]:offsets[i + 1]]``.
 
-        `context_index` gives a row of `contexts` for each entry or for each ranking. `ranks`
-        has one value for each entry, and equal ones are tied. Contiguous int64 offsets and
-        int32 or int64 indices are not copied, and must not be changed afterwards. Each later call
-        checks their range again.
+        Contiguous int64 offsets and int32 or int64 indices are not copied, and must not be changed
+        afterwards. Each later call checks their range again.
+
+        Parameters
+        ----------
+        offsets : (n + 1,) array of int
+            Where each ranking starts, and where the last one ends.
+        item_index : (entries,) array of int
+            Each entry's item, best first.
+        context_index : (entries,) or (n,) array of int, optional
+            A row of `contexts` for each entry or for each ranking.
+        n_items, unranked, dyad_features : optional
+            As in `from_orderings`.
+        ranks : (entries,) array, optional
+            Each entry's rank; equal ones are tied.
+        contexts, items, weights, item_names : optional
+            As described under `Rankings`.
+
+        Returns
+        -------
+        Rankings
+            A view of the arrays, where their types allow it.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_csr([0, 3, 5], [2, 0, 1, 1, 2]).to_orderings()
+        [[2, 0, 1], [1, 2]]
         """
         given = items, item_names, n_items
         builder = sequences.read_csr(offsets, item_index, ranks, unranked, given)
@@ -306,9 +478,23 @@ class Rankings:
         context_features, item_features, dyad_features : lists of column names
             A column of lists is an embedding, with a feature for each position.
         weight : column name
+            Each ranking's weight, the same on all its rows.
         contexts, items, weights : data frames, and a Series
             Further features and weights, joined by their index. A frame without one is joined by
             its column of the same name as `item`, or as `context` or else `ranking`.
+
+        Returns
+        -------
+        Rankings
+            One for each value of `ranking`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from dyad import Rankings
+        >>> df = pd.DataFrame({"judge": [1, 1, 2, 2], "wine": list("abab"), "points": [7, 9, 8, 6]})
+        >>> Rankings.from_frame(df, ranking="judge", item="wine", score="points").to_orderings()
+        [['b', 'a'], ['a', 'b']]
         """
         df = as_pandas(df)
         if not isinstance(df, pd.DataFrame):
@@ -370,6 +556,7 @@ class Rankings:
             The users' and the items' features. A data frame is joined by id, and may list more of
             them than R does: those users have no positive, and those items join the catalogue.
         weights : (users,) array or Series, optional
+            A weight of 2 counts a user twice.
         user, item, rating, time : column names, optional
             For a log. Names such as user_id, movieId, rating and timestamp are found without them.
             Times are numbers or dates, and serve ``hold_out="time"``.
@@ -385,6 +572,7 @@ class Rankings:
         Examples
         --------
         >>> import pandas as pd
+        >>> from dyad import Rankings
         >>> log = pd.DataFrame({"user": [7, 7, 7, 9], "item": list("abca"), "rating": [5, 4, 1, 5]})
         >>> Rankings.from_interactions(log, threshold=4).to_orderings()
         [[('a', 'b')], ['a']]
@@ -397,17 +585,60 @@ class Rankings:
     def load(cls, path: PathLike, *, mmap: bool = False) -> Rankings:
         """Open what `save` wrote, or one shard. Checksums and indices are verified.
 
-        With `mmap`, the arrays stay in the file, and models train from it in bounded memory.
+        Parameters
+        ----------
+        path : path
+            The file.
+        mmap : bool
+            Whether the arrays stay in the file, so that models train from it in bounded memory.
+
+        Returns
+        -------
+        Rankings
+            With their tables and names.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_orderings([["a", "b"], ["b", "a"]]).save("votes.dyad")
+        >>> Rankings.load("votes.dyad").to_orderings()
+        [['a', 'b'], ['b', 'a']]
         """
         loaded = files.load(path, mapped=bool(mmap))
         return cls._from_record(**{name: getattr(loaded, name) for name in _STORED.values()})
 
     def save(self, path: PathLike) -> None:
-        """Write the rankings with their tables and names to one file, atomically."""
+        """Write the rankings with their tables and names to one file, atomically.
+
+        Parameters
+        ----------
+        path : path
+            The file, which `load` opens. One that exists is replaced.
+        """
         files.save(self._checked(), path)
 
     def save_shards(self, folder: PathLike, n_shards: int) -> list[Path]:
-        """Write a new folder of even shards that share one item table, and return their paths."""
+        """Write a new folder of even shards that share one item table.
+
+        Parameters
+        ----------
+        folder : path
+            The folder to create, for `dyad.distributed.fit` or a `fit` that takes shards.
+        n_shards : int
+            The number of files, at most that of the rankings.
+
+        Returns
+        -------
+        list of Path
+            The shards, in the order of the rankings.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> paths = Rankings.from_orderings([[0, 1], [1, 0]] * 3).save_shards("shards", 2)
+        >>> [len(Rankings.load(path)) for path in paths]
+        [3, 3]
+        """
         if not isinstance(n_shards, Integral) or not 1 <= n_shards <= len(self):
             raise ValueError(f"n_shards must be from 1 to {len(self)}, not {n_shards!r}")
         cuts = pairwise(len(self) * k // n_shards for k in range(n_shards + 1))
@@ -545,9 +776,11 @@ class Rankings:
         Returns
         -------
         Rankings
+            The same rankings, with the new weights and ties.
 
         Examples
         --------
+        >>> from dyad import Rankings
         >>> seconds = Rankings.from_scores([[1, 2, 9], [5, 4, 6]], lower_is_better=True)
         >>> weighted = seconds.weighted_by_regret(tolerance=1)
         >>> weighted.weights.tolist(), weighted.to_orderings()
@@ -558,7 +791,20 @@ class Rankings:
         return self._replace(arrays=arrays)
 
     def to_ranks(self) -> Floats:
-        """Return the (n, K) rank matrix: 1 is best, ties share the best rank, NaN is unobserved."""
+        """Return the rankings as a matrix.
+
+        Returns
+        -------
+        (n, K) array
+            1 is best, tied items share the best of their ranks, and NaN is unobserved.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_orderings([[(0, 2), 1], [2, 1]]).to_ranks()
+        array([[ 1.,  3.,  1.],
+               [nan,  2.,  1.]])
+        """
         arrays = self._checked()._arrays.chunk()
         if arrays.varying:
             raise ValueError("rankings whose context varies have no rank matrix; use to_frame()")
@@ -567,7 +813,19 @@ class Rankings:
         return ranks
 
     def to_orderings(self) -> list[list[Any]]:
-        """Return each ranking's items, best first, with ties as tuples; open tails are left out."""
+        """Return each ranking's items, best first.
+
+        Returns
+        -------
+        list of lists
+            Names, or else indices, with ties as tuples. A top-k list's unranked items are left out.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_ranks([[3, 1, 1]]).to_orderings()
+        [[(1, 2), 0]]
+        """
         arrays = self._checked()._arrays.stored()
         items = _named(arrays.items, self.item_names).tolist()
         ranks, offsets = entry_ranks(arrays).tolist(), arrays.offsets.tolist()
@@ -579,7 +837,21 @@ class Rankings:
         return orderings
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row for each entry: ranking, item, rank and, if known, context and score."""
+        """Return the rankings as a long table.
+
+        Returns
+        -------
+        data frame
+            A row for each entry: ranking, item, rank and, if known, context, score and weight.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> Rankings.from_scores([[0.2, 0.7]], item_names=["a", "b"]).to_frame()
+           ranking item  rank  score
+        0        0    b     1    0.7
+        1        0    a     2    0.2
+        """
         arrays = self._checked()._arrays.chunk()
         columns = {"ranking": _named(arrays.spread(np.arange(len(self))), self.names)}
         if arrays.context is not None:
