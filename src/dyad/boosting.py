@@ -29,8 +29,21 @@ class Objective:
     Parameters
     ----------
     ties : {"efron", "breslow", "half", "davidson", "exact", "best_worst"}
-        Davidson's parameters are fitted to the scores of each call.
+        As in `dyad.pl_loss`. Davidson's parameters are fitted to the scores of each call.
     n_jobs : int, optional
+        Threads; by default, all cores.
+
+    Examples
+    --------
+    >>> import lightgbm
+    >>> import numpy as np
+    >>> from dyad.boosting import Objective
+    >>> grades = np.tile([0, 1, 2], 30)
+    >>> data = lightgbm.Dataset(grades[:, None] / 2, grades, group=[3] * 30)
+    >>> settings = {"objective": Objective(), "num_threads": 1, "verbose": -1}
+    >>> booster = lightgbm.train(settings, data, num_boost_round=3)
+    >>> booster.predict([[0.0], [0.5], [1.0]]).argsort()
+    array([0, 1, 2])
     """
 
     _has_warned = False
@@ -53,7 +66,30 @@ class Objective:
     def for_sklearn(
         self, grades: Any, scores: Any, weight: Any, group: Any
     ) -> tuple[Floats, Floats]:
-        """Return each row's gradient and Hessian diagonal; `group` holds the groups' sizes."""
+        """Return the derivatives of the loss, as the ``objective`` of an ``LGBMRanker``.
+
+        Parameters
+        ----------
+        grades : (rows,) array
+            The labels: higher is better, equal is tied.
+        scores : (rows,) array
+            The model's raw scores.
+        weight : (rows,) array or None
+            The rows' weights.
+        group : array of int
+            The size of each group; a group's rows stand together.
+
+        Returns
+        -------
+        gradient, hessian : (rows,) arrays
+            The first and the second derivative in each row's score.
+
+        Examples
+        --------
+        >>> from dyad.boosting import Objective
+        >>> Objective().for_sklearn([1, 0], [0.0, 0.0], None, [2])
+        (array([-0.5,  0.5]), array([0.25, 0.25]))
+        """
         arrays, rows, utilities = _read(grades, scores, weight, group)
         result = np.empty((2, len(rows)))
         likelihood = self._likelihood.fitted_to(arrays, utilities, self._n_threads)
@@ -61,13 +97,51 @@ class Objective:
         return result[0], result[1]
 
     def metric(self, scores: Any, dataset: Any) -> tuple[str, float, bool]:
-        """Return the NLL of an average group, in the form that LightGBM expects."""
+        """Return the loss, as the ``feval`` of ``lightgbm.train``.
+
+        Parameters
+        ----------
+        scores : (rows,) array
+            The model's raw scores.
+        dataset : lightgbm.Dataset
+            It brings the labels, the weights and the groups.
+
+        Returns
+        -------
+        name : str
+            "pl_log_loss".
+        value : float
+            The negative log-likelihood of an average group.
+        is_higher_better : bool
+            False.
+        """
         return self.metric_for_sklearn(*_unpacked(scores, dataset))
 
     def metric_for_sklearn(
         self, grades: Any, scores: Any, weight: Any, group: Any
     ) -> tuple[str, float, bool]:
-        """Return what `metric` does."""
+        """Return the loss, as the ``eval_metric`` of an ``LGBMRanker``.
+
+        Parameters
+        ----------
+        grades, scores, weight, group
+            As in `for_sklearn`.
+
+        Returns
+        -------
+        name : str
+            "pl_log_loss".
+        value : float
+            The negative log-likelihood of an average group.
+        is_higher_better : bool
+            False.
+
+        Examples
+        --------
+        >>> from dyad.boosting import Objective
+        >>> Objective().metric_for_sklearn([1, 0], [0.0, 0.0], None, [2])
+        ('pl_log_loss', 0.693..., False)
+        """
         arrays, _, utilities = _read(grades, scores, weight, group)
         likelihood = self._likelihood.fitted_to(arrays, utilities, self._n_threads)
         nll = likelihood.loss(arrays, utilities, self._n_threads)[0]

@@ -25,20 +25,26 @@ def make_dyad_ranking(
     return_coef: bool = False,
     random_state: Any = None,
 ) -> Any:
-    """Sample rankings from a bilinear Plackett-Luce model, as in section 8.1 of the paper.
+    """Sample rankings from a bilinear Plackett-Luce model.
 
-    Features are standard normal, and the weights normal with mean 1. The paper's third context
-    feature is a constant: here it is W's last row, the intercept, and no column.
+    The design is that of Schäfer and Hüllermeier (2018, section 8.1): features are standard normal,
+    and the weights normal with mean 1. Their third context feature is a constant: here it is W's
+    last row, the intercept, and no column.
 
     Parameters
     ----------
-    n_rankings, n_items, n_context_features, n_item_features : int
+    n_rankings, n_items : int
+        The number of contexts, each with one ranking, and that of the items.
+    n_context_features, n_item_features : int
+        The widths of the two tables.
     missing : float
         The probability of deleting each label; the paper uses 0.3 for training rankings.
     coef_std : float
         The weights' standard deviation. Less gives noisier rankings.
     return_coef : bool
+        Whether to return the true weights too.
     random_state : int, RandomState or None
+        An int gives the same data each time.
 
     Returns
     -------
@@ -46,6 +52,17 @@ def make_dyad_ranking(
         With `contexts` and `items`.
     W : (n_context_features + 1, n_item_features) array
         Only with `return_coef`.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+    feature representations. Machine Learning 107.
+
+    Examples
+    --------
+    >>> from dyad.datasets import make_dyad_ranking
+    >>> make_dyad_ranking(20, 5, random_state=0)
+    <Rankings: 20 rankings of 5 items, 100 entries, 2 context features, 4 item features>
     """
     sizes = {"n_rankings": n_rankings, "n_items": n_items}
     sizes |= {"n_context_features": n_context_features, "n_item_features": n_item_features}
@@ -74,10 +91,22 @@ def load_ga_tsp(*, as_frames: bool = False) -> Any:
     configuration is described by its crossover, one-hot, and for each crossover by the crossover
     rate and a quadratic in the log mutation rate, since a rate acts differently on each.
 
+    Parameters
+    ----------
+    as_frames : bool
+        Whether to return the three files as they are.
+
     Returns
     -------
-    rankings : Rankings
-        Or, with `as_frames`, the three files as they are: problems, configurations and results.
+    Rankings, or three data frames
+        A ranking for each problem; or the problems, the configurations and the results.
+
+    Examples
+    --------
+    >>> from dyad.datasets import load_ga_tsp
+    >>> rankings = load_ga_tsp()
+    >>> len(rankings), rankings.n_items
+    (100, 72)
     """
     tables = []
     for name in ("problems", "configurations", "results"):

@@ -45,6 +45,25 @@ def fit(model: Any, shards: Any, client: Any = None, *, checkpoint: PathLike | N
         script then needs ``if __name__ == "__main__":``.
     checkpoint : path, optional
         As in the model's `fit`.
+
+    Returns
+    -------
+    model
+        The same object, fitted.
+
+    Examples
+    --------
+    A cluster of threads, on this machine alone, stands in for a real one:
+
+    >>> import distributed
+    >>> import dyad
+    >>> data = dyad.datasets.make_dyad_ranking(40, 5, random_state=0)
+    >>> shards = data.save_shards("shards", 2)
+    >>> local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    >>> with distributed.Client(processes=False, n_workers=1, **local) as client:
+    ...     model = dyad.distributed.fit(dyad.BilinPL(alpha=1.0), shards, client)
+    >>> model.predict(data).shape
+    (40, 5)
     """
     if isinstance(model, type):
         raise TypeError(f"pass a model, as in {model.__name__}(), and not its class")

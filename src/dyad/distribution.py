@@ -46,22 +46,41 @@ _ITEMS_PER_TASK = 256
 def log_prob(u: Any, orderings: Any, *, ties: str = "efron", tie_coef: Any = None) -> Any:
     """Return the log-probability of each ranking, without its weight.
 
-    For a tie above the last group, "efron", "breslow" and "half" give the term
-    that a fit maximises, which
-    is no probability: for m tied items of equal utility, Efron's is m! times too small.
+    For a tie above the last group, "efron", "breslow" and "half" give the term that a fit
+    maximises, which is no probability: for m tied items of equal utility, Efron's is m! times too
+    small.
 
     Parameters
     ----------
     u : (K,) or (n, K) array
         One context for all rankings, or one for each.
     orderings : Rankings, a list of orderings, or one ordering
-        Item indices, best first, as `sample` gives them. They may leave items out (eq. 9).
+        Item indices, best first, as `sample` gives them. They may leave items out.
         For `Rankings`, the columns of u are its items, in its order, unless u is a data frame
         or Series that names them.
     ties : {"efron", "breslow", "half", "davidson", "exact", "best_worst"}
         "exact" is the probability that the tied items take their places, in any order.
     tie_coef : array, optional
         The log tie parameters that "davidson" needs, as in a model's `tie_coef_`.
+
+    Returns
+    -------
+    float or array
+        A float for one ordering in one context, and otherwise a value for each ranking.
+
+    References
+    ----------
+    Plackett (1975). The analysis of permutations. Applied Statistics 24.
+
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+    feature representations. Machine Learning 107. Equation 9.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad.distribution import log_prob
+    >>> np.exp(log_prob(np.log([3, 2, 1]), [[0, 1, 2], [2, 0]])).round(3)  # 3/6 · 2/3, and 1/4
+    array([0.333, 0.25 ])
     """
     u, likelihood = as_pandas(u), likelihood_for(ties, tie_coef)
     if ties == "davidson" and tie_coef is None:
@@ -97,7 +116,34 @@ def log_prob(u: Any, orderings: Any, *, ties: str = "efron", tie_coef: Any = Non
 
 
 def sample(u: Any, size: int | None = None, *, random_state: Any = None) -> Ints:
-    """Draw orderings: item indices, best first. With `size`, their shape is (size, *u.shape)."""
+    """Draw orderings, by sorting the utilities plus Gumbel noise.
+
+    Parameters
+    ----------
+    u : (K,) or (n, K) array
+        The items' utilities, in one context or in each of n.
+    size : int, optional
+        The number of draws for each context; by default one, without an axis for it.
+    random_state : int, RandomState or None
+        An int gives the same draws each time.
+
+    Returns
+    -------
+    array of int
+        Item indices, best first. Its shape is ``u.shape`` or ``(size, *u.shape)``.
+
+    References
+    ----------
+    Yellott (1977). The relationship between Luce's choice axiom, Thurstone's theory of comparative
+    judgment, and the double exponential distribution. Journal of Mathematical Psychology 15.
+
+    Examples
+    --------
+    >>> from dyad.distribution import sample
+    >>> sample([0.0, 20.0, 10.0], 2, random_state=0)
+    array([[1, 2, 0],
+           [1, 2, 0]])
+    """
     U, batch = _read(u)
     if size is not None and (not isinstance(size, Integral) or size < 0):
         raise ValueError(f"size must be a whole number of 0 or more, not {size!r}")
@@ -110,7 +156,31 @@ def sample(u: Any, size: int | None = None, *, random_state: Any = None) -> Ints
 
 
 def pairwise_probabilities(u: Any) -> Floats:
-    """Return P[i, j], the probability that item i comes before item j (eq. 8); P[i, i] is ½."""
+    """Return the probability that each item comes before each other one.
+
+    Parameters
+    ----------
+    u : (K,) or (n, K) array
+        The items' utilities, in one context or in each of n.
+
+    Returns
+    -------
+    (K, K) or (n, K, K) array
+        ``P[i, j]`` is the probability that i comes before j, and ``P[i, i]`` is ½.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+    feature representations. Machine Learning 107. Equation 8.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad.distribution import pairwise_probabilities
+    >>> pairwise_probabilities(np.log([3, 1]))
+    array([[0.5 , 0.75],
+           [0.25, 0.5 ]])
+    """
     U, batch = _read(u)
     require_memory(8.0 * U.size * U.shape[1], "the pairwise probabilities", "pass fewer contexts")
     gaps = U[:, :, None] - U[:, None, :]
@@ -119,10 +189,32 @@ def pairwise_probabilities(u: Any) -> Floats:
 
 
 def draw_probabilities(u: Any, tie_coef: Any) -> Floats:
-    """Return D[i, j], the probability that items i and j draw when they meet (Davidson, 1970).
+    """Return the probability that two items draw when they meet, by Davidson's model.
 
-    `tie_coef` is as in a model's `tie_coef_`. Item i wins with probability (1 − D[i, j]) times
-    what `pairwise_probabilities` gives.
+    Parameters
+    ----------
+    u : (K,) or (n, K) array
+        The items' utilities, in one context or in each of n.
+    tie_coef : array
+        The log tie parameters, as in a model's `tie_coef_`. The first is that of pairs.
+
+    Returns
+    -------
+    (K, K) or (n, K, K) array
+        ``D[i, j]`` for items i and j. Item i wins with probability ``1 - D[i, j]`` times what
+        `pairwise_probabilities` gives.
+
+    References
+    ----------
+    Davidson (1970). On extending the Bradley-Terry model to accommodate ties in paired comparison
+    experiments. Journal of the American Statistical Association 65.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad.distribution import draw_probabilities
+    >>> draw_probabilities(np.log([4, 1]), tie_coef=[0.0])[0].round(3)  # 1/3, and 2 / (4 + 1 + 2)
+    array([0.333, 0.286])
     """
     log_tie = np.append(Davidson(tie_coef).tie_coef, -np.inf)[0]
     U, batch = _read(u)
@@ -133,9 +225,33 @@ def draw_probabilities(u: Any, tie_coef: Any) -> Floats:
 
 
 def partial_order(u: Any, threshold: float = 0.75) -> Flags:
-    """Return O[i, j]: whether i comes before j with a probability above `threshold`.
+    """Return the preferences that are more probable than a threshold.
 
-    Where neither O[i, j] nor O[j, i] holds, the model abstains. The relation is transitive.
+    Parameters
+    ----------
+    u : (K,) or (n, K) array
+        The items' utilities, in one context or in each of n.
+    threshold : float
+        The probability that a preference must exceed, from 0.5 to 1.
+
+    Returns
+    -------
+    (K, K) or (n, K, K) array of bool
+        ``O[i, j]`` says that i comes before j. Where neither it nor ``O[j, i]`` holds, the model
+        abstains. The relation is transitive.
+
+    References
+    ----------
+    Cheng, Hüllermeier, Waegeman and Welker (2012). Label ranking with partial abstention based on
+    thresholded probabilistic models. NIPS.
+
+    Examples
+    --------
+    >>> from dyad.distribution import partial_order
+    >>> partial_order([2.0, 1.9, 0.0])
+    array([[False, False,  True],
+           [False, False,  True],
+           [False, False, False]])
     """
     if not isinstance(threshold, Real) or not 0.5 <= threshold <= 1:
         raise ValueError(f"threshold must be from 0.5 to 1, not {threshold!r}")
@@ -143,10 +259,37 @@ def partial_order(u: Any, threshold: float = 0.75) -> Flags:
 
 
 def rank_marginals(u: Any, *, n_positions: int | None = None, n_jobs: int | None = None) -> Floats:
-    """Return M[item, position], the probability of each item at each position (eq. 38).
+    """Return the probability of each item at each position.
 
-    It is exact to about 1e-13, and takes polynomial time. `n_positions` keeps only the first
-    positions, which costs less.
+    It is exact to about 1e-13, and takes polynomial time.
+
+    Parameters
+    ----------
+    u : (K,) or (n, K) array
+        The items' utilities, in one context or in each of n.
+    n_positions : int, optional
+        Keeps only so many first positions, which costs less.
+    n_jobs : int, optional
+        Threads; by default, all cores.
+
+    Returns
+    -------
+    (K, positions) or (n, K, positions) array
+        ``M[item, position]``, where position 0 is the best.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+    feature representations. Machine Learning 107. Equation 38.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad.distribution import rank_marginals
+    >>> rank_marginals(np.log([3, 2, 1])).round(2)
+    array([[0.5 , 0.35, 0.15],
+           [0.33, 0.4 , 0.27],
+           [0.17, 0.25, 0.58]])
     """
     U, batch = _read(u)
     n, n_items = U.shape
@@ -165,7 +308,29 @@ def rank_marginals(u: Any, *, n_positions: int | None = None, n_jobs: int | None
 
 
 def top_k_probabilities(u: Any, k: int, *, n_jobs: int | None = None) -> Floats:
-    """Return each item's probability of being among the first k."""
+    """Return each item's probability of being among the first k.
+
+    Parameters
+    ----------
+    u : (K,) or (n, K) array
+        The items' utilities, in one context or in each of n.
+    k : int
+        The number of positions, from 1 to K.
+    n_jobs : int, optional
+        Threads; by default, all cores.
+
+    Returns
+    -------
+    (K,) or (n, K) array
+        A context's probabilities sum to k.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad.distribution import top_k_probabilities
+    >>> top_k_probabilities(np.log([3, 2, 1]), 2).round(2)
+    array([0.85, 0.73, 0.42])
+    """
     U, batch = _read(u)
     k = check_k(k, U.shape[1])
     blocks = np.array_split(U, 1 + U.size * k // (1 << 22))
@@ -177,7 +342,33 @@ def top_k_probabilities(u: Any, k: int, *, n_jobs: int | None = None) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """The distributions of some contexts: this module's functions, bound to their utilities."""
+    """The distributions of some contexts: this module's functions, bound to their utilities.
+
+    A model's `distribution` method returns one.
+
+    Parameters
+    ----------
+    utilities : (n, K) array
+        A row for each context.
+    ties : str
+        The rule for ties, as in `dyad.pl_loss`.
+    item_names, names : sequences, optional
+        The ids of the items and of the contexts, by which `log_prob` matches `Rankings`.
+    tie_coef : array, optional
+        The log tie parameters, for ``ties="davidson"``.
+
+    Examples
+    --------
+    >>> from dyad import PlackettLuce, Rankings
+    >>> votes = Rankings.from_orderings([["ash", "birch"], ["birch", "ash"]], weights=[3, 1])
+    >>> distribution = PlackettLuce(alpha=0).fit(votes).distribution()
+    >>> distribution.top_k_probabilities(1).round(2)
+    array([[0.75, 0.25]])
+    >>> distribution.log_prob(votes).round(2)
+    array([-0.29, -1.39])
+    >>> distribution.sample(100, random_state=0).shape
+    (100, 1, 2)
+    """
 
     utilities: Floats
     _: KW_ONLY
@@ -191,9 +382,19 @@ class Distribution:
         return softmax(self.utilities, axis=-1) if self.utilities.size else self.utilities
 
     def log_prob(self, orderings: Any, *, ties: str | None = None) -> Any:
-        """Return each ranking's log-probability; see `log_prob`, also for ``ties="exact"``.
+        """Return each ranking's log-probability, as `dyad.distribution.log_prob` does.
 
-        `Rankings` are matched by their ids and their items' names.
+        Parameters
+        ----------
+        orderings : Rankings, a list of orderings, or one ordering
+            `Rankings` are matched by their ids and their items' names; the others list indices.
+        ties : str, optional
+            Another rule than the model's, such as "exact" for the true probability of a tie.
+
+        Returns
+        -------
+        float or array
+            A float for one ordering in one context, and otherwise a value for each ranking.
         """
         utilities, names = (
             self.utilities[self._rows_of(orderings)],
@@ -220,33 +421,95 @@ class Distribution:
         return distribution_html(self)
 
     def sample(self, size: int | None = None, *, random_state: Any = None) -> Ints:
-        """Draw orderings; see `sample`."""
+        """Draw orderings.
+
+        Parameters
+        ----------
+        size : int, optional
+            The number of draws for each context; by default one, without an axis for it.
+        random_state : int, RandomState or None
+            An int gives the same draws each time.
+
+        Returns
+        -------
+        (n, K) or (size, n, K) array of int
+            Item indices, best first.
+        """
         return sample(self.utilities, size, random_state=random_state)
 
     def pairwise_probabilities(self) -> Floats:
-        """Return P[context, i, j] that i comes before j; under Davidson's rule, without a draw."""
+        """Return the probability that each item comes before each other one.
+
+        Returns
+        -------
+        (n, K, K) array
+            ``P[context, i, j]`` that i comes before j; under Davidson's rule, without a draw.
+        """
         chances = pairwise_probabilities(self.utilities)
         return chances if self.tie_coef is None else chances * (1 - self.draw_probabilities())
 
     def draw_probabilities(self) -> Floats:
-        """Return D[context, i, j] that i and j draw; it needs a model with ``ties="davidson"``."""
+        """Return the probability that two items draw; it needs a model with ``ties="davidson"``.
+
+        Returns
+        -------
+        (n, K, K) array
+            ``D[context, i, j]`` for items i and j.
+        """
         if self.tie_coef is None:
             raise ValueError(f"only ties='davidson' predicts draws, not ties={self.ties!r}")
         return draw_probabilities(self.utilities, self.tie_coef)
 
     def partial_order(self, threshold: float = 0.75) -> Flags:
-        """Return the preferences that are more probable than `threshold`."""
+        """Return the preferences that are more probable than a threshold.
+
+        Parameters
+        ----------
+        threshold : float
+            The probability that a preference must exceed, from 0.5 to 1.
+
+        Returns
+        -------
+        (n, K, K) array of bool
+            ``O[context, i, j]`` says that i comes before j.
+        """
         order = partial_order(self.utilities, threshold)
         return order if self.tie_coef is None else self.pairwise_probabilities() > threshold
 
     def rank_marginals(
         self, *, n_positions: int | None = None, n_jobs: int | None = None
     ) -> Floats:
-        """Return M[context, item, position]."""
+        """Return the probability of each item at each position.
+
+        Parameters
+        ----------
+        n_positions : int, optional
+            Keeps only so many first positions, which costs less.
+        n_jobs : int, optional
+            Threads; by default, all cores.
+
+        Returns
+        -------
+        (n, K, positions) array
+            ``M[context, item, position]``, where position 0 is the best.
+        """
         return rank_marginals(self.utilities, n_positions=n_positions, n_jobs=n_jobs)
 
     def top_k_probabilities(self, k: int, *, n_jobs: int | None = None) -> Floats:
-        """Return each item's probability of being among the first k."""
+        """Return each item's probability of being among the first k.
+
+        Parameters
+        ----------
+        k : int
+            The number of positions, from 1 to K.
+        n_jobs : int, optional
+            Threads; by default, all cores.
+
+        Returns
+        -------
+        (n, K) array
+            A context's probabilities sum to k.
+        """
         return top_k_probabilities(self.utilities, k, n_jobs=n_jobs)
 
 

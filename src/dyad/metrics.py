@@ -1,20 +1,8 @@
 """How well predictions agree with observed rankings.
 
-`top_k_scores` judges a model on interactions. Every other metric takes the same arguments:
-
-y_true : Rankings, (n, K) rank matrix, or (n,) labels
-    It may be incomplete, top-k or tied. Only the items that a ranking lists are compared.
-y_pred : (n, K) ranks
-    As `predict` returns them: lower is better. Or pass instead
-utilities : (n, K) or (entries,) array
-    As `decision_function` or `utilities` return them: higher is better.
-sample_weight : (n,) array, optional
-    Multiplies the rankings' own weights.
-average : bool
-    By default the result is the weighted mean over the rankings that prefer something to
-    something. With False it is one value for each ranking, and NaN for the others.
-
-`scorer` turns a metric into a ``scoring=`` argument for scikit-learn.
+`top_k_scores` judges a model on interactions. The other metrics compare a prediction with the
+truth, and share the arguments of `kendall_tau`. `scorer` turns one into a ``scoring=`` argument
+for scikit-learn.
 """
 
 from collections.abc import Callable
@@ -79,10 +67,42 @@ def kendall_tau(
     sample_weight: Any = None,
     average: bool = True,
 ) -> Any:
-    """Return (concordant − discordant) / pairs (eq. 41), in O(M log M) a ranking.
+    """Return the pairs in the right order less those in the wrong one, as a share of all pairs.
 
-    The pairs are those that the truth orders, so a perfect prediction scores 1 even if the
-    truth has ties. A predicted tie is neither concordant nor discordant.
+    The pairs are those that the truth orders, so a perfect prediction scores 1 even if the truth
+    has ties. A predicted tie is neither right nor wrong. A ranking of M items costs O(M log M).
+
+    Parameters
+    ----------
+    y_true : Rankings, (n, K) rank matrix, or (n,) labels
+        It may be incomplete, top-k or tied. Only the items that a ranking lists are compared.
+    y_pred : (n, K) array, optional
+        Ranks, as `predict` returns them: lower is better. Pass either this or `utilities`.
+    utilities : (n, K) or (entries,) array, optional
+        As a model's `decision_function` or `utilities` returns them: higher is better.
+    sample_weight : (n,) array, optional
+        Multiplies the rankings' weights.
+    average : bool
+        By default the result is the weighted mean over the rankings that prefer something to
+        something. With False it is one value for each ranking, and NaN for the others.
+
+    Returns
+    -------
+    float or (n,) array
+        From −1 for the reverse order to 1 for the true one.
+
+    References
+    ----------
+    Kendall (1938). A new measure of rank correlation. Biometrika 30.
+
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+    feature representations. Machine Learning 107. Equation 41.
+
+    Examples
+    --------
+    >>> from dyad.metrics import kendall_tau
+    >>> kendall_tau([[1, 2, 3], [1, 2, 3]], [[1, 2, 3], [2, 1, 3]], average=False).round(2)
+    array([1.  , 0.33])
     """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
     return _summary(drivers.kendall(data._arrays, u, count_threads(None)), data._arrays, average)
@@ -96,7 +116,29 @@ def spearman(
     sample_weight: Any = None,
     average: bool = True,
 ) -> Any:
-    """Return the correlation of true and predicted mid-ranks; 0 if the prediction is all tied."""
+    """Return the correlation of true and predicted mid-ranks.
+
+    Parameters
+    ----------
+    y_true, y_pred, utilities, sample_weight, average
+        As in `kendall_tau`.
+
+    Returns
+    -------
+    float or (n,) array
+        From −1 to 1, and 0 if the prediction ties all items.
+
+    References
+    ----------
+    Spearman (1904). The proof and measurement of association between two things. American Journal
+    of Psychology 15.
+
+    Examples
+    --------
+    >>> from dyad.metrics import spearman
+    >>> spearman([[1, 2, 3]], [[2, 1, 3]])
+    0.5
+    """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
     truth = data._arrays.chunk()
     predicted, order = best_first(truth, u)
@@ -119,8 +161,34 @@ def ndcg(
     """Return the normalised discounted cumulative gain of the k best predicted items.
 
     An item's relevance is its score, if the rankings came from scores of which higher is better,
-    and otherwise the number of items that it beats. Its gain is the relevance or, with
-    ``gain="exponential"``, 2 ** relevance − 1. Predicted ties share their positions evenly.
+    and otherwise the number of items that it beats. Predicted ties share their positions evenly.
+
+    Parameters
+    ----------
+    y_true, y_pred, utilities, sample_weight, average
+        As in `kendall_tau`.
+    k : int, optional
+        The number of positions that count; by default, all.
+    gain : {"linear", "exponential"}
+        An item's gain is its relevance, or ``2 ** relevance - 1``.
+
+    Returns
+    -------
+    float or (n,) array
+        From 0 to 1, which the true order reaches.
+
+    References
+    ----------
+    Järvelin and Kekäläinen (2002). Cumulated gain-based evaluation of IR techniques. ACM
+    Transactions on Information Systems 20.
+
+    Examples
+    --------
+    >>> from dyad import Rankings
+    >>> from dyad.metrics import ndcg
+    >>> grades = Rankings.from_scores([[4, 2, 0]])
+    >>> ndcg(grades, utilities=[[0.3, 0.9, 0.1]], k=1)
+    0.5
     """
     if gain not in ("linear", "exponential"):
         raise ValueError(f"gain must be 'linear' or 'exponential', not {gain!r}")
@@ -157,6 +225,26 @@ def precision(
     An item is relevant if its score is positive, where higher scores are better; if it beats the
     calibration label, where there is one; and otherwise if it beats any item. Predicted ties
     share their positions evenly.
+
+    Parameters
+    ----------
+    y_true, y_pred, utilities, sample_weight, average
+        As in `kendall_tau`.
+    k : int
+        The number of positions that count.
+
+    Returns
+    -------
+    float or (n,) array
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> from dyad import Rankings
+    >>> from dyad.metrics import precision
+    >>> relevant = Rankings.from_scores([[1, 0, 1, 0]])
+    >>> precision(relevant, utilities=[[0.9, 0.8, 0.3, 0.1]], k=2)
+    0.5
     """
     truth, relevant, u = _read_relevance(y_true, y_pred, utilities, sample_weight)
     inside = (truth.positions() < _cutoff(k)) * 1.0
@@ -176,6 +264,24 @@ def mean_average_precision(
 
     Relevance is as in `precision`. Predicted ties all take their last position, as in
     scikit-learn's ``average_precision_score``.
+
+    Parameters
+    ----------
+    y_true, y_pred, utilities, sample_weight, average
+        As in `kendall_tau`.
+
+    Returns
+    -------
+    float or (n,) array
+        From 0 to 1, which is reached if the relevant items come first.
+
+    Examples
+    --------
+    >>> from dyad import Rankings
+    >>> from dyad.metrics import mean_average_precision
+    >>> relevant = Rankings.from_scores([[1, 0, 1, 0]])
+    >>> mean_average_precision(relevant, utilities=[[0.9, 0.8, 0.1, 0.3]])  # of 1/1 and 2/4
+    0.75
     """
     truth, relevant, u = _read_relevance(y_true, y_pred, utilities, sample_weight)
     return _summary(average_precision(truth, relevant, u), truth, average)
@@ -245,6 +351,26 @@ def regret(
 
     It is in the units of the scores, if the rankings came from scores, and in ranks otherwise.
     An unranked item counts as the worst scored one. Over predicted ties it is the expectation.
+
+    Parameters
+    ----------
+    y_true, y_pred, utilities, sample_weight, average
+        As in `kendall_tau`.
+    k : int
+        The number of items that may be tried.
+
+    Returns
+    -------
+    float or (n,) array
+        0 or more; lower is better.
+
+    Examples
+    --------
+    >>> from dyad import Rankings
+    >>> from dyad.metrics import regret
+    >>> seconds = Rankings.from_scores([[12.0, 3.5, 60.0]], lower_is_better=True)
+    >>> regret(seconds, [[1, 2, 3]]), regret(seconds, [[1, 2, 3]], k=2)
+    (8.5, 0.0)
     """
     data, u = _read(y_true, y_pred, utilities, sample_weight)
     truth, cutoff = data._arrays.chunk(), _cutoff(k)
@@ -280,9 +406,25 @@ def log_loss(
     sample_weight: Any = None,
     tie_coef: Any = None,
 ) -> float:
-    """Return the mean Plackett-Luce NLL of a ranking. It needs utilities, not ranks.
+    """Return the mean Plackett-Luce negative log-likelihood of a ranking.
 
-    `ties` and `tie_coef` are as in `dyad.pl_loss`.
+    Parameters
+    ----------
+    y_true, utilities, sample_weight
+        As in `kendall_tau`. Ranks cannot stand in for the utilities.
+    ties, tie_coef
+        As in `dyad.pl_loss`.
+
+    Returns
+    -------
+    float
+        In nats; lower is better.
+
+    Examples
+    --------
+    >>> from dyad.metrics import log_loss
+    >>> round(log_loss([[1, 2, 3]], [[0.0, 0.0, 0.0]]), 3)  # log 6: all orders are equally likely
+    1.792
     """
     data, u = _read(y_true, None, utilities, sample_weight)
     weight = _total_weight(data._arrays, likelihood_for(ties).effective_weights)
@@ -301,9 +443,11 @@ def top_k_scores(
     Parameters
     ----------
     model : fitted ranker
+        Or a fitted search over one.
     test : Rankings
         The held-out interactions. They bring the users and the catalogue.
     k : int or list of ints
+        The lengths of the recommended lists.
     exclude : Rankings, optional
         What the users have seen, usually the training interactions, which are joined by the ids of
         users and items. It is neither recommended nor counted among the positives.
@@ -318,12 +462,16 @@ def top_k_scores(
 
     References
     ----------
-    Järvelin and Kekäläinen (2002), Cumulated gain-based evaluation of IR techniques.
-    Krichene and Rendle (2020), On sampled metrics for item recommendation.
+    Järvelin and Kekäläinen (2002). Cumulated gain-based evaluation of IR techniques. ACM
+    Transactions on Information Systems 20.
+
+    Krichene and Rendle (2020). On sampled metrics for item recommendation. KDD.
 
     Examples
     --------
+    >>> from dyad import Rankings
     >>> from dyad.baselines import Popularity
+    >>> from dyad.metrics import top_k_scores
     >>> train = Rankings.from_interactions([[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0]])
     >>> test = Rankings.from_interactions([[0, 1, 0, 1], [0, 0, 0, 1], [0, 0, 0, 0]])
     >>> top_k_scores(Popularity().fit(train), test, k=1, exclude=train).to_dict()
@@ -394,10 +542,28 @@ _METRICS: dict[str, tuple[Callable[..., Any], int]] = {
 
 
 def scorer(metric: str | Callable[..., Any], **options: Any) -> Callable[..., float]:
-    """Return a scorer for scikit-learn, given one of this module's metrics or its name.
+    """Return a metric as a ``scoring=`` argument for scikit-learn.
 
-    Higher is better, so regret and log-loss are negated. `options`, such as ``k=3``, go to the
-    metric. The scorer takes ``(model, X, y)`` or ``(model, rankings)``, and Pipelines too.
+    Parameters
+    ----------
+    metric : str or function
+        One of this module's metrics but `top_k_scores`, or its name.
+    **options
+        They go to the metric, as ``k=3`` does.
+
+    Returns
+    -------
+    callable
+        It takes ``(model, X, y)`` or ``(model, rankings)``, and Pipelines too. Higher is better,
+        so regret and log-loss are negated.
+
+    Examples
+    --------
+    >>> from dyad import PlackettLuce, Rankings
+    >>> from dyad.metrics import scorer
+    >>> votes = Rankings.from_orderings([["a", "b"], ["a", "b"], ["a", "b"], ["b", "a"]])
+    >>> scorer("precision", k=1)(PlackettLuce(alpha=0).fit(votes), votes)
+    0.75
     """
     name = metric if isinstance(metric, str) else getattr(metric, "__name__", repr(metric))
     if name not in _METRICS:

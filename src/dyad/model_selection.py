@@ -1,4 +1,6 @@
-"""Splits for the paper's four prediction problems (Fig. 1), and random deletion of labels.
+"""Splits into training and test rankings, and random deletion of labels.
+
+The four prediction problems are those of Schäfer and Hüllermeier (2018, figure 1).
 
 ========== ==================== =============
 `hold_out` test contexts        test items
@@ -64,7 +66,42 @@ def train_test_split(
     test_size: float = 0.25,
     random_state: Any = None,
 ) -> tuple[Rankings, Rankings]:
-    """Return training and test rankings; `test_size` is the share of what is held out."""
+    """Split rankings into a training part and a test part.
+
+    Parameters
+    ----------
+    rankings : Rankings
+        The data to split.
+    hold_out : str
+        What is new in the test part: "contexts", "items", "both" or "dyads"; of interactions also
+        "interactions", "time" or "cold_items". `dyad.model_selection` describes each.
+    test_size : float
+        The share of what is held out, between 0 and 1.
+    random_state : int, RandomState or None
+        An int gives the same split each time.
+
+    Returns
+    -------
+    train, test : Rankings
+        The two parts.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+    feature representations. Machine Learning 107. Figure 1.
+
+    Examples
+    --------
+    >>> from dyad.datasets import make_dyad_ranking
+    >>> from dyad.model_selection import train_test_split
+    >>> rankings = make_dyad_ranking(20, 8, random_state=0)
+    >>> train, test = train_test_split(rankings, random_state=0)
+    >>> len(train), len(test)
+    (15, 5)
+    >>> train, test = train_test_split(rankings, hold_out="items", random_state=0)
+    >>> len(test), len(set(test.item_index))
+    (20, 2)
+    """
     if not isinstance(test_size, Real) or not 0 < test_size < 1:
         raise ValueError(f"test_size must be a share between 0 and 1, not {test_size!r}")
     return _splitter(rankings, hold_out, 2, random_state).split(0, test_size)
@@ -73,10 +110,30 @@ def train_test_split(
 def k_fold(
     rankings: Rankings, *, hold_out: str = "contexts", n_splits: int = 5, random_state: Any = None
 ) -> Iterator[tuple[Rankings, Rankings]]:
-    """Yield (train, test) pairs that hold out each context, item or dyad once.
+    """Return the splits of a cross-validation, which hold out each context, item or dyad once.
 
-    With "both", fold i tests the i-th group of contexts on the i-th group of items, and trains
-    on the dyads that touch neither.
+    Parameters
+    ----------
+    rankings, random_state
+        As in `train_test_split`.
+    hold_out : str
+        As in `train_test_split`, but for "time". With "both", fold i tests the i-th group of
+        contexts on the i-th group of items, and trains on the dyads that touch neither.
+    n_splits : int
+        The number of folds, 2 or more.
+
+    Returns
+    -------
+    iterator of (Rankings, Rankings)
+        The training and the test part of each fold.
+
+    Examples
+    --------
+    >>> from dyad.datasets import make_dyad_ranking
+    >>> from dyad.model_selection import k_fold
+    >>> rankings = make_dyad_ranking(20, 8, random_state=0)
+    >>> [(len(train), len(test)) for train, test in k_fold(rankings, n_splits=4, random_state=0)]
+    [(15, 5), (15, 5), (15, 5), (15, 5)]
     """
     if not isinstance(n_splits, Integral) or n_splits < 2:
         raise ValueError(f"n_splits must be a whole number of 2 or more, not {n_splits!r}")
@@ -87,10 +144,31 @@ def k_fold(
 
 
 def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[tuple[Ints, Ints]]]:
-    """Return ``(rankings, cv)`` for ``GridSearchCV(model, grid, cv=cv).fit(rankings)``.
+    """Turn splits into arguments for ``GridSearchCV(model, grid, cv=cv).fit(rankings)``.
 
-    `rankings` holds all the splits end to end, so search with ``refit=False`` and fit the best
-    setting on the original data.
+    Parameters
+    ----------
+    splits : iterable of (Rankings, Rankings)
+        Training and test parts of one data set, as `k_fold` gives them.
+
+    Returns
+    -------
+    rankings : Rankings
+        All the splits end to end. So search with ``refit=False``, and fit the best setting on the
+        original data.
+    cv : list of (array, array)
+        The positions of each split's training and test rankings.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from dyad import BilinPL
+    >>> from dyad.datasets import make_dyad_ranking
+    >>> from dyad.model_selection import as_cv, k_fold
+    >>> rankings = make_dyad_ranking(20, 8, random_state=0)
+    >>> stacked, cv = as_cv(k_fold(rankings, hold_out="items", n_splits=2, random_state=0))
+    >>> cross_val_score(BilinPL(alpha=1.0), stacked, cv=cv).shape
+    (2,)
     """
     parts = [part._checked() for split in splits for part in split]
     if not parts:
@@ -124,8 +202,31 @@ def as_cv(splits: Iterable[tuple[Rankings, Rankings]]) -> tuple[Rankings, list[t
 def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
     """Delete each label of each ranking independently with probability p.
 
-    `Rankings` give `Rankings`, of the same length. A rank matrix gives one with NaN for the
-    deleted labels, and the others ranked anew.
+    Parameters
+    ----------
+    y : Rankings or (n, K) rank matrix
+        The rankings, which are left as they are.
+    p : float
+        From 0 to 1.
+    random_state : int, RandomState or None
+        An int gives the same result each time.
+
+    Returns
+    -------
+    Rankings or (n, K) rank matrix
+        Of the kind and the length of `y`. A matrix has NaN for the deleted labels, and the others
+        ranked anew.
+
+    References
+    ----------
+    Cheng, Dembczyński and Hüllermeier (2010). Label ranking methods based on the Plackett-Luce
+    model. ICML.
+
+    Examples
+    --------
+    >>> from dyad.model_selection import delete_labels
+    >>> delete_labels([[1, 2, 3, 4]], 0.3, random_state=1)
+    array([[ 1.,  2., nan,  3.]])
     """
     if not isinstance(p, Real) or not 0 <= p <= 1:
         raise ValueError(f"p must be a probability from 0 to 1, not {p!r}")

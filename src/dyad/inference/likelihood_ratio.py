@@ -11,7 +11,25 @@ from dyad._utils.messages import Message, Option
 
 @dataclass(frozen=True)
 class LikelihoodRatio:
-    """Twice the gain in log-likelihood, its degrees of freedom, and its χ² p-value."""
+    """What `likelihood_ratio_test` returns.
+
+    Parameters
+    ----------
+    statistic : float
+        Twice the gain in log-likelihood.
+    df : int
+        The degrees of freedom: how many more free weights the full model has.
+    p_value : float
+        The chance of so large a statistic under the restricted model, by the χ² distribution.
+
+    Examples
+    --------
+    >>> from dyad import PlackettLuce, Rankings
+    >>> from dyad.inference import likelihood_ratio_test
+    >>> votes = Rankings.from_orderings([["ash", "birch"], ["birch", "ash"]], weights=[15, 5])
+    >>> likelihood_ratio_test(None, PlackettLuce(alpha=0).fit(votes))
+    LikelihoodRatio(statistic=5.23..., df=1, p_value=0.022...)
+    """
 
     statistic: float
     df: int
@@ -30,6 +48,29 @@ def likelihood_ratio_test(restricted: Any, full: Any, *, rankings: Any = None) -
         `restricted` may be None, for the model in which all rankings are equally likely.
     rankings : pair of Rankings, optional
         Each model's training data, where `summary` would need them.
+
+    Returns
+    -------
+    LikelihoodRatio
+        The statistic, its degrees of freedom and its p-value.
+
+    References
+    ----------
+    Wilks (1938). The large-sample distribution of the likelihood ratio for testing composite
+    hypotheses. Annals of Mathematical Statistics 9.
+
+    Examples
+    --------
+    >>> from dyad import BilinPL, PlackettLuce, Rankings
+    >>> from dyad.inference import likelihood_ratio_test
+    >>> votes = Rankings.from_orderings([[0, 1], [1, 0]] * 2, weights=[15, 5, 5, 15])
+    >>> by_group = Rankings.from_orderings(
+    ...     votes.to_orderings(), weights=votes.weights, contexts=[[0], [0], [1], [1]]
+    ... )
+    >>> alike, different = PlackettLuce(alpha=0).fit(votes), BilinPL(alpha=0).fit(by_group)
+    >>> test = likelihood_ratio_test(alike, different)
+    >>> test.df, round(test.p_value, 4)
+    (1, 0.0012)
     """
     models = [full] if restricted is None else [full, restricted]
     if not all(hasattr(model, "_linear_fit") for model in models):

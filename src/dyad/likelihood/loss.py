@@ -22,8 +22,9 @@ def pl_loss(
 ) -> tuple[float, Floats]:
     """Return the negative log-likelihood of rankings, and its gradient in the utilities.
 
-    A ranking's NLL is Σₘ (log Σ_{l≥m} exp(uₗ) − uₘ) (eq. 27), times its weight. It costs O(M)
-    and is stable at any spread of utilities.
+    A ranking's NLL is the sum, over its places, of the log-sum-exp of the utilities from that place
+    on, less the utility in that place; it is multiplied by the ranking's weight. M items cost O(M),
+    and the result is stable at any spread of utilities.
 
     Parameters
     ----------
@@ -32,7 +33,12 @@ def pl_loss(
         complete or partial rankings, that is ``U[rows, rankings.item_index]`` with
         ``rows = np.repeat(np.arange(n), np.diff(rankings.offsets))``.
     rankings : Rankings
+        What was observed. Their features are not used.
     ties : {"efron", "breslow", "half", "davidson", "exact", "best_worst"}
+        What a tie means. Tied items leave the denominator in equal parts ("efron"), or are each
+        chosen from all that is left ("breslow"). A tie is every order in equal parts ("half"), an
+        outcome with its propensity ("davidson"), or an order that was not recorded ("exact").
+        "best_worst" chooses the best, and then the worst of the rest.
     n_jobs : int, optional
         Threads; by default, all cores.
     tie_coef : array, optional
@@ -42,8 +48,24 @@ def pl_loss(
     Returns
     -------
     nll : float
+        The weighted sum over the rankings.
     gradient : (entries,) array
         float32 if the utilities are, and float64 otherwise.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint
+    feature representations. Machine Learning 107. Equation 27.
+
+    Efron (1977). The efficiency of Cox's likelihood function for censored data. Journal of the
+    American Statistical Association 72.
+
+    Examples
+    --------
+    >>> from dyad import Rankings, pl_loss
+    >>> nll, gradient = pl_loss([0.0, 0.0], Rankings.from_orderings([["ash", "birch"]]))
+    >>> round(nll, 3), gradient
+    (0.693, array([-0.5,  0.5]))
     """
     if not isinstance(rankings, Rankings):
         raise TypeError(f"rankings must be a Rankings, not {type(rankings).__name__}")

@@ -18,11 +18,26 @@ _ACROSS: dict[str, Any] = {"mean": np.mean, "median": np.median}
 class Evaluation:
     """What `evaluate` returns.
 
-    Attributes
+    Parameters
     ----------
     folds : data frame
         A row for each scenario, repetition, fold and selector, with the number of test
         `instances` and the columns of `summary`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad import BilinPL, Rankings
+    >>> from dyad.selection import Scenario, evaluate
+    >>> size = np.linspace(-1, 1, 40)[:, None]
+    >>> runs = Rankings.from_scores(5 + size * [4, -4], lower_is_better=True, contexts=size)
+    >>> folds, free = np.arange(40)[None] % 2, np.zeros(40)
+    >>> scenario = Scenario("sizes", runs, 10.0, folds, (), free, free > 0, ())
+    >>> evaluation = evaluate(BilinPL(alpha=0.1), scenario)
+    >>> evaluation.summary().loc["sizes", "normalised"].round(1).to_dict()
+    {'BilinPL': 0.0, 'single best': 1.0, 'oracle': 0.0}
+    >>> evaluation.differences("BilinPL").loc["sizes", "difference"].round(1).to_dict()
+    {'single best': -1.0, 'oracle': 0.0}
     """
 
     folds: pd.DataFrame
@@ -38,6 +53,7 @@ class Evaluation:
             The coverage of the intervals. They come from resampling each scenario's folds, the
             same ones for every selector; the scenarios are held fixed.
         random_state : int, optional
+            The seed of the resampling.
 
         Returns
         -------
@@ -62,6 +78,7 @@ class Evaluation:
         Parameters
         ----------
         selector : str
+            Its name in `summary`.
         level, random_state
             As in `summary`.
 

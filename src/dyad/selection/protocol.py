@@ -48,10 +48,11 @@ def evaluate(
     selectors : a ranker or a name in `PEERS`, or a list or dict of them
         They are cloned. A dict's keys name the rows of the results.
     scenarios : a Scenario or a path, or a list of them
+        A path is read by `read_scenario`.
     cost_sensitive : bool
         Whether the rankers, but not the peers, train on `Rankings.weighted_by_regret`.
     tolerance : float
-        For that method.
+        As in `Rankings.weighted_by_regret`; it needs `cost_sensitive`.
     credit_presolved : bool
         Whether an instance that a feature step solves costs only its features, as in ASlib.
         By default the pick must still solve it, as in the Run2Survive study.
@@ -63,21 +64,24 @@ def evaluate(
     Returns
     -------
     Evaluation
-
-    Examples
-    --------
-    >>> from dyad import BilinPL, Rankings
-    >>> size = np.linspace(-1, 1, 40)[:, None]
-    >>> runs = Rankings.from_scores(5 + size * [4, -4], lower_is_better=True, contexts=size)
-    >>> folds, free = np.arange(40)[None] % 2, np.zeros(40)
-    >>> scenario = Scenario("sizes", runs, 10.0, folds, (), free, free > 0, ())
-    >>> evaluate(BilinPL(), scenario).summary()["normalised"].round(1).tolist()
-    [0.0, 1.0, 0.0]
+        The figures of each fold, with methods that sum them up.
 
     References
     ----------
     Tornede, Wever, Werner, Mohr and Hüllermeier (2020). Run2Survive: a decision-theoretic
     approach to algorithm selection based on survival analysis. ACML.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad import BilinPL, Rankings
+    >>> from dyad.selection import Scenario, evaluate
+    >>> size = np.linspace(-1, 1, 40)[:, None]
+    >>> runs = Rankings.from_scores(5 + size * [4, -4], lower_is_better=True, contexts=size)
+    >>> folds, free = np.arange(40)[None] % 2, np.zeros(40)
+    >>> scenario = Scenario("sizes", runs, 10.0, folds, (), free, free > 0, ())
+    >>> evaluate(BilinPL(alpha=0.1), scenario).summary()["normalised"].round(1).tolist()
+    [0.0, 1.0, 0.0]
     """
     if tolerance and not cost_sensitive:
         raise ValueError("tolerance= needs cost_sensitive=True")

@@ -27,11 +27,12 @@ _N_FOLDS = 10
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """What `read_scenario` returns.
+    """A selection problem with its folds, as `read_scenario` returns it and `evaluate` takes it.
 
-    Attributes
+    Parameters
     ----------
     name : str
+        What the results call it.
     rankings : Rankings
         One for each instance, solved or not. Runtimes are PAR10.
     cutoff : float or None
@@ -46,6 +47,16 @@ class Scenario:
         Whether one of these steps solves the instance.
     notes : tuple of str
         How the files were read.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad import Rankings
+    >>> from dyad.selection import Scenario
+    >>> runs = Rankings.from_scores([[1.5, 9.0], [7.0, 0.5]], lower_is_better=True)
+    >>> folds, free, unsolved = np.array([[1, 2]]), np.zeros(2), np.zeros(2, bool)
+    >>> Scenario("two", runs, 10.0, folds, (), free, unsolved, ())
+    Scenario(name='two', rankings=<Rankings: 2 rankings of 2 items, ...>, cutoff=10.0, steps=())
     """
 
     name: str
@@ -78,17 +89,44 @@ def read_scenario(
     score : str, optional
         The performance measure, by default the first.
     encoding : str, optional
+        That of the files' text, where it cannot be told.
     random_state : int, optional
         Draws ten folds, if the scenario has no cv.arff.
 
     Returns
     -------
     Scenario
+        The runs as rankings, with the folds and the features' costs.
 
     References
     ----------
     Bischl et al. (2016). ASlib: a benchmark library for algorithm selection. Artificial
     Intelligence 237.
+
+    Examples
+    --------
+    A scenario of two instances and two algorithms, of which one run times out:
+
+    >>> from pathlib import Path
+    >>> from dyad.selection import read_scenario
+    >>> def write(name, columns, rows):
+    ...     header = [f"@attribute {column}" for column in ["instance_id string", *columns]]
+    ...     with open(f"tiny/{name}", "w") as file:
+    ...         for line in "@relation r", *header, "@data", *rows:
+    ...             print(line, file=file)
+    >>> Path("tiny").mkdir()
+    >>> _ = Path("tiny", "description.txt").write_text(
+    ...     "{performance_measures: [runtime], performance_type: [runtime], maximize: [false],"
+    ...     " algorithm_cutoff_time: 10}"
+    ... )
+    >>> runs = ["i,1,a,2,ok", "i,1,b,10,timeout", "j,1,a,5,ok", "j,1,b,1,ok"]
+    >>> columns = ["repetition real", "algorithm string", "runtime real", "runstatus string"]
+    >>> write("algorithm_runs.arff", columns, runs)
+    >>> write("feature_values.arff", ["repetition real", "size real"], ["i,1,3", "j,1,8"])
+    >>> write("cv.arff", ["repetition real", "fold real"], ["i,1,1", "j,1,2"])
+    >>> scenario = read_scenario("tiny")
+    >>> scenario.cutoff, scenario.rankings.scores.tolist()
+    (10.0, [2.0, 100.0, 1.0, 5.0])
     """
     options = Options(score=score, encoding=encoding)
     files = ScenarioFiles(as_path(path, "path"), options)

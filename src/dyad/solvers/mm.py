@@ -1,4 +1,7 @@
-"""Iterative majorisation (eqs. 22 to 24), with backtracking and Anderson's acceleration."""
+"""Iterative majorisation, with backtracking and Anderson's acceleration.
+
+The step is that of Schäfer and Hüllermeier (2018), equations 22 to 24.
+"""
 
 from collections import deque
 from collections.abc import Callable

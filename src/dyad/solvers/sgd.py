@@ -1,4 +1,7 @@
-"""Stochastic gradient descent (Algorithm 1): sampling, the rate, and when to stop."""
+"""Stochastic gradient descent: sampling, the rate, and when to stop.
+
+It follows Algorithm 1 of Schäfer and Hüllermeier (2018).
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
