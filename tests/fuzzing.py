@@ -198,6 +198,12 @@ def load_model(rng, folder):
     use(dyad.load(folder / "model"))
 
 
+def load_mixture(rng, folder):
+    kind = rng.choice(["MixedPL", "LatentClassPL"])
+    mutate_archive(rng, stored.FOLDER / f"v3/{kind}.dyad", folder / "model")
+    use(dyad.load(folder / "model"))
+
+
 def use(model):
     # What loads may still be nonsense, and fail later; but it must not crash or hang.
     try:
@@ -233,6 +239,7 @@ TARGETS = {
     **{name: lambda *args, cases=cases: read_text(*args, cases) for name, cases in SAMPLES.items()},
     "containers": read_binary,
     "models": load_model,
+    "mixtures": load_mixture,
     "formulas": load_formula,
     "rankings": load_rankings,
 }

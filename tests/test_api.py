@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import stored
 from sklearn.base import clone
 
@@ -81,6 +82,7 @@ def surface():
     return [*names, *flags, *fitted_attributes()]
 
 
+@pytest.mark.filterwarnings("ignore:the deviation of .* cannot be told from zero")
 def test_the_public_surface_is_as_pinned():
     assert surface() == PINNED.read_text().splitlines()
 

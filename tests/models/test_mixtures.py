@@ -334,3 +334,69 @@ def test_swissmetro_agrees_with_biogeme(shared):
     with pytest.warns(IdentifiabilityWarning, match="deviation of 'SM'"):
         model.fit(dyad.read(path, context="ID", **layout))
     assert model.log_likelihood_ > -3574.9 - 10
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MixedPL(formula="price * age + size", n_draws=50, random_state=0),
+        LatentClassPL(n_init=2, random_state=0),
+    ],
+)
+def test_a_feature_far_from_zero_keeps_its_errors(model):
+    table = CLASS_TABLE[:2400]
+    near, far = (
+        clone(model).fit(read(table.assign(age=table.age + shift), context_features=["age"]))
+        for shift in (0, 2000)
+    )
+    assert far.log_likelihood_ == pytest.approx(near.log_likelihood_, abs=1e-3)
+    slope = near.summary().filter(like="age", axis=0)
+    assert_allclose(far.summary().loc[slope.index].iloc[:, :2], slope.iloc[:, :2], rtol=0.01)
+
+
+@pytest.mark.parametrize("formula", ["item", "item + item:age"])
+def test_a_frame_gives_the_membership_features_that_the_formula_lacks(formula):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"sex": rng.choice(["f", "m"], N), "age": AGE, "note": "x"})
+    signs = np.where(rng.random(N) < np.where(X.sex == "f", 0.9, 0.3), 1, -1)
+    y = pd.DataFrame(signs[:, None] * np.arange(5) + rng.gumbel(size=(N, 5))).rank(axis=1)
+    X.index = y.index = [f"p{k}" for k in range(N)]
+    model = LatentClassPL(formula=formula, membership=["sex"], n_init=2, random_state=0).fit(X, y)
+    slope = model.summary().loc["membership.class2.sex=m"]
+    assert abs(slope.coef - 3.04) < 3 * slope.std_err
+    assert model.log_likelihood(X[::-1], y) == pytest.approx(model.log_likelihood_)
+    assert -N * scorer("log_loss")(model, X, y[::-1]) == pytest.approx(-model.log_likelihood_)
+    assert_allclose(model.shares().share, model.predict_proba(X).mean(axis=0))
+    with pytest.raises(ValueError, match="'gender', which X lacks"):
+        model.set_params(membership=["gender"]).fit(X, y)
+
+
+def test_people_under_another_columns_name_are_not_silently_new():
+    other = read(TABLE[:8].rename(columns={"person": "id"}), context="id")
+    with pytest.warns(UserWarning, match="knows people by 'person'"):
+        fitted("mixed")[0].predict_proba(other)
+
+
+def test_sandwich_errors_of_one_person_warn():
+    model = LatentClassPL(n_classes=1).fit(read(TABLE[:200].assign(person=0)))
+    with pytest.warns(IdentifiabilityWarning, match="far more people"):
+        model.summary(robust=True)
+
+
+def test_draws_are_reported_once_and_without_a_rule_that_is_refused():
+    table = TABLE[:1600].assign(appeal=TABLE.appeal.where(TABLE.task > 2, 0))
+    with pytest.warns(dyad.UnusedDataWarning, match="tie all their items") as caught:
+        MixedPL(n_draws=50, random_state=0).fit(read(table))
+    assert ["half" in str(warning.message) for warning in caught] == [False]
+
+
+def test_an_interrupted_fit_leaves_the_model_as_it_was(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model, data = fitted("classes")
+    before = model.predict_proba(data[:5])
+    monkeypatch.setattr(LatentClassPL, "_search", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(read(TABLE))
+    assert_array_equal(model.predict_proba(data[:5]), before)

@@ -103,7 +103,7 @@ def _add_rank(commands: Any) -> None:
 
 
 def _add_summary(commands: Any) -> None:
-    summary = "report a model: for a linear one, coefficients with standard errors, or shares"
+    summary = "report a model: for a linear one or a mixture, estimates with errors, or shares"
     parser = add_command(commands, "summary", summary, "MODEL [DATA] --robust", "summary")
     parser.add_argument("model_file", type=Path, metavar="MODEL", help="a file from 'dyad fit'")
     parser.add_argument(
@@ -125,6 +125,15 @@ def _add_summary(commands: Any) -> None:
     )
     group.add_argument("--by", metavar="COLUMN", help="that worth in each category of contexts")
     group.add_argument("--covariance", action="store_true", help="their covariance matrix")
+    group = parser.add_argument_group("for MixedPL and LatentClassPL")
+    group.add_argument(
+        "--people",
+        action="store_true",
+        help="report each person's tastes and class: the training people's, or those of DATA",
+    )
+    group.add_argument(
+        "--plot", type=Path, metavar="FILE", help="a .png, .svg or .pdf picture of the tastes"
+    )
     group = add_error_options(parser)
     group.add_argument("--reference", metavar="ITEM", help="the label to compare the others with")
     group.add_argument(

@@ -25,6 +25,7 @@ from dyad.cli.reading import is_log, options_of, read_rankings, say
 from dyad.cli.report import Report
 from dyad.cli.ties import pick_ties
 from dyad.models.base import PLRanker
+from dyad.models.mixture.reports import MixtureRanker
 from dyad.rankings.algebra import effective_weights, total_weight
 from dyad.rankings.contexts import ranking_groups, row_keys
 from dyad.rankings.unused import count_tied, warn_about_tied
@@ -108,7 +109,9 @@ def _ranking_folds(
                 fitted = clone(model).fit(train if name == "average ranks" else weighted)
             utilities = fitted.utilities(test)
             figures[name] = _figures(test, utilities, args.top)
-            if isinstance(fitted, PLRanker):
+            if isinstance(fitted, MixtureRanker):  # its utilities are only means
+                figures[name]["log_loss"] = -metrics.scorer("log_loss")(fitted, test)
+            elif isinstance(fitted, PLRanker):
                 ties, tie_coef = picked or fitted._likelihood.name, fitted._likelihood.tie_coef
                 loss = metrics.log_loss(test, utilities, ties=ties, tie_coef=tie_coef)
                 figures[name]["log_loss"] = loss

@@ -8,7 +8,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from dyad import Rankings, distributed
+from dyad import LatentClassPL, Rankings, distributed
 from dyad.cli.item_effects import effects_help, left_open, say_effects
 from dyad.cli.models import (
     build_models,
@@ -22,6 +22,7 @@ from dyad.cli.output import check_output
 from dyad.cli.reading import options_of, read_rankings, say
 from dyad.cli.ties import pick_ties
 from dyad.cli.training_files import with_files
+from dyad.models.mixture.reports import MixtureRanker
 from dyad.rankings.files import is_shard_folder, shard_paths
 from dyad.solvers.checkpoint import OtherFitError
 
@@ -31,6 +32,11 @@ def run(args: argparse.Namespace) -> None:
     check_output(args)
     check_models(args)
     check_costs(args)
+    if len(args.model or ()) > 1:
+        raise ValueError(
+            "a model has either random tastes (--random, --correlated, --draws) or classes "
+            "(--classes, --membership); 'dyad evaluate' compares the two"
+        )
     data: Any
     if args.label is not None:
         (model,), data = build_models(args), read_samples(args)
@@ -38,6 +44,8 @@ def run(args: argparse.Namespace) -> None:
         options_of(args).only("a folder of shards")
         if args.cost_sensitive:
             raise ValueError("--cost-sensitive does not apply to a folder of shards")
+        if args.model and issubclass(args.model[0], MixtureRanker):
+            raise ValueError(f"{args.model[0].__name__} works in memory, and takes no shards")
         data = (shard_paths(args.data),)
         say(f"Found {len(data[0]):,} shards in {args.data}")
         (model,) = build_models(args, _at_hand(data[0]))
@@ -65,6 +73,8 @@ def run(args: argparse.Namespace) -> None:
     seconds = time.perf_counter() - start
     model.save(args.output)
     penalty = f" with alpha {describe_penalty(model)}" if hasattr(model, "alpha_") else ""
+    if isinstance(model, LatentClassPL):
+        penalty = f" with {model.n_classes_} class{'es' * (model.n_classes_ > 1)}"
     print(f"Fitted {type(model).__name__}{penalty} in {seconds:.2f} s; it is in {args.output}")
 
 

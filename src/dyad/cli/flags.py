@@ -71,6 +71,31 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
     group.add_argument(
         "--tolerance", type=float, metavar="GAP", help="with it: scores so close to each other tie"
     )
+    group = parser.add_argument_group("tastes that differ between people (these imply the model)")
+    group.add_argument(
+        "--random",
+        nargs="+",
+        action="extend",
+        metavar="NAME[=KIND]",
+        help="MixedPL's random tastes (default: all); KIND is normal, as by default, or lognormal",
+    )
+    group.add_argument(
+        "--correlated", action="store_true", default=None, help="let the random tastes correlate"
+    )
+    group.add_argument("--draws", type=int, metavar="N", help="for each person (default: 1000)")
+    group.add_argument(
+        "--classes",
+        type=as_value,
+        metavar="N",
+        help="LatentClassPL's classes, or 'bic' (default: 2)",
+    )
+    group.add_argument(
+        "--membership",
+        nargs="+",
+        action="extend",
+        metavar="COLUMN",
+        help="the context features that the chances of the classes depend on",
+    )
 
 
 def add_model_flags(parser: argparse.ArgumentParser, names: list[str], count: int | str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyad import FactorPL, Rankings, SiDRa
+from dyad import FactorPL, LatentClassPL, MixedPL, Rankings, SiDRa
 from dyad.cli.flags import as_value
 from dyad.cli.reading import is_log, options_of, say
 from dyad.io.prediction import numeric_table
@@ -18,11 +18,43 @@ from dyad.persistence.estimator import load, named_estimators
 
 MODELS: list[type] = [kind for kind in named_estimators() if issubclass(kind, Ranker | SiDRa)]
 
+# The flags that imply a model, and their parameters.
+_IMPLYING = {
+    MixedPL: {"random": "random", "correlated": "correlated", "draws": "n_draws"},
+    LatentClassPL: {"classes": "n_classes", "membership": "membership"},
+}
+_KINDS = ("normal", "lognormal", "+lognormal", "-lognormal")
+
 
 def check_models(args: argparse.Namespace) -> None:
     """Refuse wrong parameters before any data are read, unless the data decide on the model."""
+    imply_models(args)
     if any(given is not None for given in (args.model, args.formula, args.label)):
         build_models(args)
+
+
+def imply_models(args: argparse.Namespace) -> None:
+    """Set --model by the flags for tastes, or check that it suits them."""
+    chosen = args.model
+    for kind, flags in _IMPLYING.items():
+        given = [flag for flag in flags if getattr(args, flag, None) is not None]
+        if given and chosen is None:
+            args.model = [*(args.model or ()), kind]
+        elif given and kind not in chosen:
+            raise ValueError(f"--{given[0]} is for {kind.__name__}, which --model does not name")
+
+
+def _taste_parameters(args: argparse.Namespace) -> dict[str, Any]:
+    names = {flag: name for flags in _IMPLYING.values() for flag, name in flags.items()}
+    given = {name: getattr(args, flag, None) for flag, name in names.items()}
+    if given["random"] is not None:
+        # A category's level, such as "roast=light", has the same sign in its name.
+        parts = [(text, *text.rpartition("=")[::2]) for text in given["random"]]
+        given["random"] = dict(
+            (name, kind) if name and kind in _KINDS else (text, "normal")
+            for text, name, kind in parts
+        )
+    return given
 
 
 def check_costs(args: argparse.Namespace) -> None:
@@ -47,6 +79,7 @@ def build_models(args: argparse.Namespace, data: Rankings | None = None) -> list
     """
     given = {name: as_value(text) for name, _, text in (pair.partition("=") for pair in args.set)}
     flags = {"alpha": args.alpha, "formula": args.formula, "ties": args.ties}
+    flags |= _taste_parameters(args)
     given |= {name: value for name, value in flags.items() if value is not None}
     of_log = data is not None and is_log(data._layout) and args.formula is None
     models = [kind() for kind in args.model or ([FactorPL] if of_log else MODELS[:1])]

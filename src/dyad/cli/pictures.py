@@ -37,6 +37,15 @@ def interval_picture(table: pd.DataFrame, label: str, *, from_zero: bool = False
     return ax.figure
 
 
+def tastes_picture(model: Any, **errors: Any) -> Any:
+    """Return the figure of a mixture's tastes."""
+    from matplotlib.figure import Figure
+
+    from dyad.plot.mixtures import tastes
+
+    return tastes(model, Figure(layout="constrained"), **errors)[0].figure
+
+
 def _axes(names: Any, n_headings: int = 0) -> Any:
     from matplotlib.figure import Figure
 

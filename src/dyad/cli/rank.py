@@ -10,10 +10,11 @@ from dyad import Rankings, SiDRa
 from dyad._utils.messages import Message, Option
 from dyad.cli.models import load_model
 from dyad.cli.output import TABLES, check_output, write_report
-from dyad.cli.reading import is_log, options_of, read_for, table_for
+from dyad.cli.reading import is_log, options_of, read_for, schema_of, table_for
 from dyad.cli.recommending import known_contexts, recommend
 from dyad.cli.report import Report
 from dyad.models.base import PLRanker
+from dyad.models.mixture.reports import MixtureRanker
 from dyad.models.retrieval import best_of_rows
 
 _MOST_FOR_MARGINALS = 2000
@@ -31,8 +32,10 @@ def read_sides(model: Any, args: argparse.Namespace) -> tuple[Any, Any, str | No
     if not similar and model._schema.inputs.n_dyad_features:
         raise ValueError("this model has dyad features, so it needs DATA with the dyads to rank")
     X = table_for(model, "contexts", options.contexts or args.data, options)
-    X = known_contexts(model) if X is None else X
-    if X is None and (similar or model._schema.inputs.n_contexts):
+    needs_features = similar or schema_of(model).inputs.n_contexts
+    if X is None and not (needs_features and isinstance(model, MixtureRanker)):
+        X = known_contexts(model)
+    if X is None and needs_features:
         raise ValueError(
             Message("this model needs ", Option("contexts"), " with a table of their features")
         )
@@ -92,8 +95,12 @@ def _best(
 ) -> tuple[Any, dict[str, Any]]:
     """Return the best items, with their utilities and their chances of a top place."""
     found: list[dict[str, Any]] = []
-    for utilities in model._blocks(X, items, among=among):
-        distribution = model._distribution(utilities) if isinstance(model, PLRanker) else None
+    blocks: Any
+    if isinstance(model, PLRanker):
+        blocks = ((one.utilities, one) for one in model._distributions(X, items, among))
+    else:
+        blocks = ((utilities, None) for utilities in model._blocks(X, items, among=among))
+    for utilities, distribution in blocks:
         n_items = utilities.shape[1]
         k = min(top or n_items, n_items)
         best, values = best_of_rows(utilities, k)

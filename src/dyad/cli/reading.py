@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from dyad import Rankings, SiDRa
+from dyad import LatentClassPL, Rankings, SiDRa
 from dyad._utils.messages import Message
 from dyad.cli.flags import as_flag
 from dyad.cli.training_files import recalled, training_files
@@ -17,6 +17,7 @@ from dyad.io.reader import describe, read_source
 from dyad.io.table.entries import Reading
 from dyad.io.table.options import HELP, Options, stored_layout
 from dyad.rankings.formula_syntax import parse
+from dyad.rankings.schema import Schema
 
 
 def options_of(args: argparse.Namespace) -> Options:
@@ -24,7 +25,10 @@ def options_of(args: argparse.Namespace) -> Options:
     given = {name: getattr(args, name) for name in HELP}
     given["sep"] = "\t" if args.sep in ("\\t", "tab") else args.sep
     formula = getattr(args, "formula", None)
-    return Options(**given, wanted=None if formula is None else parse(formula).names)
+    wanted = None if formula is None else parse(formula).names
+    if members := getattr(args, "membership", None):
+        wanted = [*(wanted or ()), *members]
+    return Options(**given, wanted=wanted)
 
 
 def say(message: str) -> None:
@@ -44,6 +48,11 @@ def read_rankings(path: Path, options: Options) -> Rankings:
     return reading.rankings
 
 
+def schema_of(model: Any) -> Schema:
+    """Return the schema of all that a model must be given."""
+    return model._schema_to_read if isinstance(model, LatentClassPL) else model._schema
+
+
 def read_for(model: Any, args: argparse.Namespace, path: Path, *, ranked: bool = True) -> Reading:
     """Read data with the layout and the features that a model was fitted on, and say how."""
     files = training_files(model, args.model_file)
@@ -51,7 +60,7 @@ def read_for(model: Any, args: argparse.Namespace, path: Path, *, ranked: bool =
     if ranked and options.items is None:
         options = replace(options, items=files.get("items"))
     reading = prediction.read_dyads(
-        model._schema, path, options, ranked=ranked, contexts=files.get("contexts")
+        schema_of(model), path, options, ranked=ranked, contexts=files.get("contexts")
     )
     say(describe(path, reading))
     return reading
@@ -82,6 +91,6 @@ def table_for(model: Any, side: str, source: Any, options: Options) -> Any:
         return None
     if isinstance(model, SiDRa):
         return prediction.numeric_table(sheet, getattr(model, "feature_names_in_", None), options)
-    frame = prediction.read_side(model._schema.inputs, side, sheet, options)
+    frame = prediction.read_side(schema_of(model).inputs, side, sheet, options)
     say(f"Read {len(frame):,} {side} from {sheet.name}, with ids from {frame.index.name!r}")
     return frame

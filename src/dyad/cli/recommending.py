@@ -45,7 +45,9 @@ def recommend(model: Any, args: argparse.Namespace) -> tuple[pd.Index, pd.Index,
 def known_contexts(model: Any) -> pd.DataFrame | None:
     """Return the contexts that a model knows by their ids, as a frame without columns."""
     names = getattr(model, "context_names_", None)
-    return None if names is None else pd.DataFrame(index=names.rename(names.name or "context"))
+    if names is None or not getattr(model, "_by_id", True):
+        return None
+    return pd.DataFrame(index=names.rename(names.name or "context"))
 
 
 def _users_and_logs(model: Any, args: argparse.Namespace, options: Options) -> tuple[Any, Any]:

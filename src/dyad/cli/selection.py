@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from dyad.cli.models import MODELS, build_models
+from dyad.cli.models import MODELS, build_models, imply_models
 from dyad.cli.output import write_report
 from dyad.cli.pictures import interval_picture
 from dyad.cli.reading import options_of, say
@@ -48,6 +48,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _selectors(args: argparse.Namespace) -> dict[str, Any]:
+    imply_models(args)
     args.model = args.model or [kind for kind in MODELS if kind.__name__ == "SelectorPL"]
     selectors: dict[str, Any] = {type(model).__name__: model for model in build_models(args)}
     if args.presolve:

@@ -1,54 +1,161 @@
 """``dyad summary``: coefficients with errors, what follows from them, or what a model is."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from dyad import EnsemblePL, inference, load
+from dyad import EnsemblePL, LatentClassPL, MixedPL, inference, load
 from dyad._utils.messages import Message, Option
 from dyad.cli.models import describe_penalty, feature_called
-from dyad.cli.output import TABLES, check_output, form_of, write_report
-from dyad.cli.pictures import interval_picture
-from dyad.cli.reading import clusters_in, options_of, read_for, say, table_for, training_data
+from dyad.cli.output import TABLES, check_output, check_path, form_of, write_report
+from dyad.cli.pictures import PICTURES, interval_picture, tastes_picture, write_picture
+from dyad.cli.reading import (
+    clusters_in,
+    options_of,
+    read_for,
+    say,
+    schema_of,
+    table_for,
+    training_data,
+)
 from dyad.cli.report import Report
 from dyad.display.facts import fit_lines
 from dyad.inference.information import MOST_WEIGHTS
 from dyad.io.table.options import Options
 from dyad.models.linear.reports import LinearRanker
+from dyad.models.mixture.reports import MixtureRanker
+
+_NOT_FOR_MIXTURES = {
+    "cluster": "--robust takes each person as a cluster",
+    "reference": "fit it with --set reference=ITEM",
+    "against": "the test does not hold where a deviation or a class vanishes, so compare the BICs",
+    "by": "pass some people's data after the model, for their willingness to pay",
+}
 
 
 def run(args: argparse.Namespace) -> None:
     """Run the command."""
     check_output(args, TABLES)
+    check_path(args.plot, args, PICTURES)
     if args.statistics and args.form is None and args.output is None:
         args.form = "json"
     if args.statistics and form_of(args) != "json":
         raise ValueError("--statistics goes with JSON")
     model = load(args.model_file)
-    if isinstance(model, LinearRanker):
+    if isinstance(model, MixtureRanker):
+        report = _mixture_report(model, args)
+    elif args.people or args.plot is not None:
+        raise ValueError(
+            f"--people and --plot are for MixedPL and LatentClassPL, not {type(model).__name__}"
+        )
+    elif isinstance(model, LinearRanker):
         report = _linear_report(model, args)
     elif _asks_for_errors(args):
         raise ValueError(f"{type(model).__name__} is no linear model, and has no errors")
     else:
         report = Report(f"Summary of {args.model_file.name}", _described(model))
     statistics = {"model": type(model).__name__, **report.table.attrs}
+    if args.plot is not None:
+        write_picture(_tastes_of(model, args), args.plot)
+        say(f"The picture is in {args.plot}")
     # The facts stay out of a table that another program reads.
     if report.lines and form_of(args) in ("csv", "json"):
         say("\n".join(report.lines) + "\n")
     write_report(replace(report, json={"statistics": statistics} if args.statistics else {}), args)
 
 
-def _linear_report(model: LinearRanker, args: argparse.Namespace) -> Report:
-    shares, name = bool(args.shares or args.what_if), args.model_file.name
+def _check_tables(args: argparse.Namespace, shares: bool) -> None:
     if shares + args.covariance + (args.willingness_to_pay is not None) > 1:
         raise ValueError("pass only one of --shares, --covariance and --willingness-to-pay")
-    if args.against is not None and (shares or args.weight_type == "sampling"):
-        raise ValueError("--against goes neither with shares nor with sampling weights")
     if args.among and not shares:
         raise ValueError("--among goes with --shares")
+
+
+def _mixture_report(model: MixtureRanker, args: argparse.Namespace) -> Report:
+    shares, name = bool(args.shares or args.what_if), args.model_file.name
+    _check_tables(args, shares)
+    for flag, advice in _NOT_FOR_MIXTURES.items():
+        if getattr(args, flag) is not None:
+            raise ValueError(f"--{flag} does not apply to {type(model).__name__}; {advice}")
+    options, price = options_of(args), args.willingness_to_pay
+    if args.people and (shares or args.covariance or price is not None):
+        raise ValueError(
+            "--people goes with none of --shares, --covariance and --willingness-to-pay"
+        )
+    if not shares and (options.contexts or options.items) and args.data is None:
+        raise ValueError("--contexts and --items go with DATA, or with --shares")
+    if args.data is not None and not (shares or args.people or price is not None):
+        say(f"{args.data} is not read, since {type(model).__name__} keeps its errors")
+        args.data = None
+    reading = args.data and read_for(model, args, args.data, ranked=args.people)
+    rankings = reading and reading.rankings
+    errors = {"robust": args.robust, "weight_type": args.weight_type}
+    if shares:
+        errors |= {"level": args.level, "among": args.among}
+        table = _shares(model, rankings, args, options, errors).rename_axis("item")
+        return _with_intervals(f"Shares by {name}", table, "share", args.level, [])
+    table = model.summary(level=args.level, **errors)
+    facts, lines = table.attrs, fit_lines(table.attrs)
+    draws = not isinstance(model, MixedPL) or len(model.std_)
+    draw = _tastes_of(model, args) if draws else None
+    if args.people:
+        known = model if rankings is None else model.fold_in(rankings)
+        return Report(f"People by {name}", _people(known), draw=draw)
+    if args.covariance:
+        return _covariance_report(model.covariance(**errors), name, facts, lines)
+    if price is not None:
+        table = model.willingness_to_pay(price, rankings, level=args.level, **errors)
+        lines = fit_lines(facts | {"lognormal": None})  # which is about the coefficients
+        return _worth_report(table.rename_axis("attribute"), args, facts, lines)
+    return Report(f"Summary of {name}", table.rename_axis("coefficient").reset_index(), lines, draw)
+
+
+def _tastes_of(model: Any, args: argparse.Namespace) -> Callable[[], Any]:
+    errors = {"robust": args.robust, "weight_type": args.weight_type, "level": args.level}
+    return partial(tastes_picture, model, **errors)
+
+
+def _people(model: MixtureRanker) -> pd.DataFrame:
+    """Return each person's likeliest class, the chances, and the posterior of each taste."""
+    names, parts = model.context_names_, [model.tastes_, model.tastes_std_.add_prefix("sd.")]
+    if isinstance(model, LatentClassPL):
+        chances = model.class_probabilities_
+        parts = [chances.idxmax(axis=1).to_frame("class"), chances.add_prefix("p."), *parts]
+    table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    table.insert(0, "person", names, allow_duplicates=True)
+    if not table.columns.is_unique:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"--people heads a column {twice!r}; rename that feature")
+    return table
+
+
+def _covariance_report(matrix: pd.DataFrame, name: str, facts: Any, lines: list[str]) -> Report:
+    matrix.attrs = facts
+    if "coefficient" in matrix:
+        raise ValueError("--covariance heads a column 'coefficient'; rename that feature")
+    return Report(f"Covariance of {name}", matrix.reset_index(names="coefficient"), lines)
+
+
+def _worth_report(
+    table: pd.DataFrame, args: argparse.Namespace, facts: Any, lines: list[str]
+) -> Report:
+    lines = lines + fit_lines(
+        {k: table.attrs[k] for k in table.attrs.keys() & {"price", "statistic"}}
+    )
+    table.attrs = facts | table.attrs
+    title = f"Willingness to pay by {args.model_file.name}"
+    return _with_intervals(title, table, "willingness to pay", args.level, lines)
+
+
+def _linear_report(model: LinearRanker, args: argparse.Namespace) -> Report:
+    shares, name = bool(args.shares or args.what_if), args.model_file.name
+    _check_tables(args, shares)
+    if args.against is not None and (shares or args.weight_type == "sampling"):
+        raise ValueError("--against goes neither with shares nor with sampling weights")
     if args.by is not None and args.willingness_to_pay is None:
         raise ValueError("--by goes with --willingness-to-pay")
     options = options_of(args)
@@ -93,18 +200,11 @@ def _linear_report(model: LinearRanker, args: argparse.Namespace) -> Report:
             f"p = {test.p_value:.3g}"
         )
     if args.covariance:
-        matrix = model.covariance(**errors)
-        matrix.attrs = facts
-        if "coefficient" in matrix:
-            raise ValueError("--covariance heads a column 'coefficient'; rename that feature")
-        return Report(f"Covariance of {name}", matrix.reset_index(names="coefficient"), lines)
+        return _covariance_report(model.covariance(**errors), name, facts, lines)
     if args.willingness_to_pay is not None:
         by = feature_called(model, args.by)
         table = model.willingness_to_pay(args.willingness_to_pay, by=by, level=args.level, **errors)
-        table.attrs = facts | table.attrs
-        lines += fit_lines({"price": table.attrs["price"]})
-        title = f"Willingness to pay by {name}"
-        return _with_intervals(title, table, "willingness to pay", args.level, lines)
+        return _worth_report(table, args, facts, lines)
     table = table.rename_axis("coefficient")
     return _with_intervals(f"Summary of {name}", table, "coefficient", args.level, lines)
 
@@ -141,7 +241,7 @@ def _effects_forbid_errors(model: LinearRanker, rankings: Any) -> bool:
 def _shares(
     model: Any, rankings: Any, args: argparse.Namespace, options: Options, errors: dict[str, Any]
 ) -> pd.DataFrame:
-    schema, X, items = model._schema.inputs, rankings, None
+    schema, X, items = schema_of(model).inputs, rankings, None
     if rankings is None:
         if schema.n_dyad_features or (schema.n_contexts and options.contexts is None):
             raise ValueError(

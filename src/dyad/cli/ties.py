@@ -9,6 +9,7 @@ import numpy as np
 from dyad import BoostedPL, Rankings
 from dyad.cli.reading import say
 from dyad.io.table.options import stored_layout
+from dyad.models.mixture.reports import MixtureRanker
 from dyad.models.parametric import ParametricPL
 
 _MEANINGS = {
@@ -21,10 +22,16 @@ def pick_ties(models: list[Any], parts: Iterable[Rankings], args: argparse.Names
     """Give the models that take it the rule that suits the data, say so, and return it."""
     if args.ties is not None or any(pair.partition("=")[0] == "ties" for pair in args.set):
         return None
-    takers = list(filter(takes_every_rule, models))
+    takers = [m for m in models if takes_every_rule(m) or isinstance(m, MixtureRanker)]
     rule = _suitable(parts) if takers else None
     if rule is None:
         return None
+    for model in takers:
+        if isinstance(model, MixtureRanker) and rule not in model._rules:
+            raise ValueError(
+                f"{type(model).__name__} cannot count a draw as half a win; pass --ties efron to "
+                "leave the draws out"
+            )
     for model in takers:
         model.set_params(ties=rule)
     names = " and ".join(type(model).__name__ for model in takers)

@@ -29,6 +29,9 @@ def fit_lines(facts: Mapping[Any, Any]) -> list[str]:
         )
     if facts.get("references"):
         lines.append(f"References, held at 0: {', '.join(facts['references'])}")
+    if facts.get("lognormal"):
+        names = ", ".join(f"{name} ({sign})" for name, sign in facts["lognormal"].items())
+        lines.append(f"Log-normal, with estimates for the logarithm of the taste's size: {names}")
     if facts.get("scale") in _SCALES and "level" in facts:
         lines.append(
             f"Scores on {_SCALES[facts['scale']]}, with {100 * facts['level']:g}% intervals; "

@@ -483,6 +483,10 @@ class PLRanker(Ranker):
     def _effective_weights(self, arrays: RankingArrays) -> Floats:
         return self._likelihood.effective_weights(arrays)
 
+    def _distributions(self, X: Any, items: Any, among: str | None) -> Iterator[Distribution]:
+        """Yield the contexts' distributions, a bounded number at a time."""
+        return map(self._distribution, self._blocks(X, items, among=among))
+
     def _distribution(self, utilities: Floats) -> Distribution:
         """Return the distribution of some contexts; all probabilities come from it."""
         likelihood = self._likelihood

@@ -3,12 +3,14 @@
 from dyad.plot.charts import coefficients, loss_curves, rank_marginals
 from dyad.plot.forest import leaderboard
 from dyad.plot.maps import thumbnails, unfolding
+from dyad.plot.mixtures import tastes
 
 __all__ = [
     "coefficients",
     "leaderboard",
     "loss_curves",
     "rank_marginals",
+    "tastes",
     "thumbnails",
     "unfolding",
 ]

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.frames import as_pandas
 from dyad._utils.typing import Floats
+from dyad.models.mixture.base import MixtureModel
 from dyad.plot.style import COLOURS, LITERAL, new_axes
 from dyad.rankings.tables import read_table
 
@@ -40,6 +41,8 @@ def coefficients(model: Any, ax: Any = None) -> Any:
     below it: of more than 40 items, the 20 highest and the 20 lowest.
     """
     check_is_fitted(model)
+    if isinstance(model, MixtureModel):
+        raise ValueError(f"{type(model).__name__} has no one matrix W; draw it with plot.tastes")
     effects = getattr(model, "item_effects_", np.empty(0))
     if np.ndim(getattr(model, "coef_", 0)) != 2:
         if effects.any():

@@ -60,11 +60,11 @@ def schema_for(data: Rankings, model: str, uses: frozenset[str], text: str | Non
     )
 
 
-def encodings_for(X: Any, text: str | None) -> Encodings:
-    """Return the encoding of a data frame of contexts, in which a formula may name categories."""
+def encodings_for(X: Any, text: str | None, also: Collection[str] = ()) -> Encodings:
+    """Return the encoding of a frame of contexts; a formula, or `also`, may name categories."""
     if text is None or not isinstance(X, pd.DataFrame) or not X.columns.is_unique:
         return NO_ENCODINGS
-    named, columns = parse(text).names, []
+    named, columns = [*parse(text).names, *also], []
     for name, values in expand_lists(X, "X", named).items():
         if name in named and values.dtype.kind == "O":
             columns.append(Column.of(name, values.astype("category"), impute=False))

@@ -17,6 +17,7 @@ from dyad._utils.messages import DegenerateMapWarning, Message, Option, warn
 from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, StrOptions
 from dyad._utils.typing import Floats
 from dyad.metrics import kendall_tau, unwrap
+from dyad.models.mixture.base import MixtureModel
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings
 from dyad.rankings.ids import match_rows
@@ -291,6 +292,11 @@ def unfold(model: Any, X: Any, items: Any = None, **options: Any) -> DyadicUnfol
     items = list(items) if isinstance(items, Iterator) else items
     pipeline, given = model, X
     model, X = unwrap(pipeline, X)
+    if isinstance(model, MixtureModel):
+        raise ValueError(
+            f"a map gives each context one set of tastes, but {type(model).__name__} has a "
+            "distribution of them; map a linear model, or draw the tastes"
+        )
     contexts = X = as_pandas(X)
     names = index_of(X if model is pipeline else as_pandas(given))
     if isinstance(X, Rankings):

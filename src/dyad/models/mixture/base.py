@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.frames import as_pandas
 from dyad._utils.memory import require_memory
-from dyad._utils.messages import warn
+from dyad._utils.messages import UnusedDataWarning, silenced, warn
 from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, POSITIVE
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
@@ -150,16 +150,25 @@ class MixtureModel(PLRanker):
         # A fit that fails leaves the model as it was.
         model = copy(self)
         model.__dict__.pop("_design", None)
+        given = model._meet_people(X, y, sample_weight, data)
         with serial_blas():
-            model._fit_people(data, batch, schema)
+            model._fit_people(data, given, batch, schema)
         self.__dict__ = model.__dict__
         self._report(data, batch)
         return self
 
-    def _fit_people(self, data: Rankings, batch: Batch, schema: Schema) -> None:
+    def _meet_people(self, X: Any, y: Any, sample_weight: Any, data: Rankings) -> Rankings:
+        """Learn which features `_covariates` takes, and return the training data with those."""
+        return data
+
+    def _with_covariates(self, X: Any, y: Any, data: Rankings) -> Rankings:
+        """Return the rankings of X and y with those features, which a formula may have dropped."""
+        return data
+
+    def _fit_people(self, data: Rankings, given: Rankings, batch: Batch, schema: Schema) -> None:
         start = self._fit_linear(batch, schema)
         self._remember(schema, batch.dtype, False)
-        panel = self._panel(data, batch)
+        panel = self._panel(given, batch)
         problem, peak = self._maximise(panel, start)
         self._theta, self.n_iter_ = peak.theta, peak.n_iter
         self._curvature = problem.curvature(peak.theta, peak.terms)
@@ -167,7 +176,7 @@ class MixtureModel(PLRanker):
         is_whole = np.array_equal(panel.weights, panel.weights.round())
         self._totals = Totals(len(panel.arrays), float(weights.sum()), chance, is_whole)
         self._population = panel.people.multipliers, panel.people.covariates, panel.weights
-        self._training = data
+        self._training = given
         self._know(panel, _has_people(data) or len(panel) < len(panel.arrays))
         values = self._values(panel, self._posterior)
         self.log_likelihood_, self.n_people_ = float(panel.weights @ values), len(panel)
@@ -196,7 +205,8 @@ class MixtureModel(PLRanker):
             )
         shared = ("alpha", "ties", "formula", "item_effects", "n_jobs")
         linear = BilinPL(verbose=False, **{name: getattr(self, name) for name in shared})
-        linear._fit_aligned(batch, schema)
+        with silenced(UnusedDataWarning, match=r"\d"):  # draws are reported once, with our remedy
+            linear._fit_aligned(batch, schema)
         linear._training = batch
         coef = linear.summary(reference=self.reference)["coef"].dropna()
         linear._training = None
@@ -238,9 +248,7 @@ class MixtureModel(PLRanker):
         data = read_data(X, y, sample_weight, type(self).__name__, self._schema)
         self._check_width(data._contexts)
         data._context_rows()
-        # A formula's encoding drops the columns that only the membership needs.
-        given = data if self._schema.formula is None else y if X is None else X
-        return given, data, self._schema.align(data)
+        return self._with_covariates(X, y, data), data, self._schema.align(data)
 
     def _know(self, panel: Panel, by_id: bool) -> None:
         """Keep each person's posterior. Without `by_id`, no prediction will use them."""
@@ -318,6 +326,12 @@ class MixtureModel(PLRanker):
         is_lax = not isinstance(X, Rankings) or _has_people(X) or ids.dtype.kind not in "iuf"
         if ids.name == known.name or (is_lax and None in (ids.name, known.name)):
             return match_ids(known, ids)
+        if isinstance(X, Rankings) and _has_people(X) and (match_ids(known, ids) >= 0).any():
+            warn(
+                f"the model knows people by {known.name!r}, and these are named by {ids.name!r}, "
+                "so all count as new; if they are the same people, give the column that name",
+                UserWarning,
+            )
         return np.full(n, -1)
 
     def _offer(self, X: Any, items: Any, among: str | None) -> Offer:
@@ -360,6 +374,13 @@ class MixtureModel(PLRanker):
             tastes, shares = self._tastes(self._theta, offer.people[run], offer.known[run])
             tastes = shares[:, None] @ tastes if of_means else tastes
             yield tastes @ attributes.swapaxes(1, 2) + absent[:, None], shares
+
+    def _distributions(self, X: Any, items: Any, among: str | None) -> Iterator[Mixture]:
+        for components, shares in self._components(self._offer(X, items, among)):
+            is_offered = components[:, 0] > -np.inf
+            means = shares[:, None] @ np.where(is_offered[:, None], components, 0)
+            utilities = np.where(is_offered, means[:, 0], -np.inf)
+            yield Mixture(utilities, ties=self.ties, components=components, shares=shares)
 
     def _stacked(self, offer: Offer, blocks: Any) -> Floats:
         batch = offer.batch

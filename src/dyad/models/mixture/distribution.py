@@ -12,6 +12,9 @@ from sklearn.utils import check_random_state
 
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.distribution import Distribution
+from dyadcore.parallel import slices
+
+_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,9 +29,12 @@ class Mixture(Distribution):
         return Distribution(utilities, ties=self.ties, item_names=self.item_names, names=self.names)
 
     def _mean(self, function: Callable[[Distribution], Floats]) -> Any:
-        total = 0.0
-        for utilities, shares in zip(self.components.swapaxes(0, 1), self.shares.T, strict=True):
-            total = total + (function(self._component(utilities)).T * shares).T
+        total, (n, count, n_items) = 0.0, self.components.shape
+        for run in slices(count, 1 + _CELLS // max(1, n * n_items**2)):
+            utilities, shares = self.components[:, run], self.shares[:, run]
+            values = function(Distribution(utilities.reshape(-1, n_items), ties=self.ties))
+            values = values.reshape(*shares.shape, *values.shape[1:])
+            total = total + np.einsum("nc,nc...->n...", shares, values)
         return total
 
     def _first_place(self) -> Floats:

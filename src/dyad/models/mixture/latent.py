@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,18 +12,22 @@ from scipy.special import log_softmax, softmax
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from dyad._utils.frames import as_pandas
 from dyad._utils.messages import IdentifiabilityWarning, UnusedDataWarning, show_some, warn
 from dyad._utils.parameters import AUTO, COUNT, StrOptions
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood.base import Likelihood
 from dyad.models.mixture.design import TasteDesign
-from dyad.models.mixture.maximum import Peak, Problem
+from dyad.models.mixture.maximum import Peak, Problem, unit_steps
 from dyad.models.mixture.membership import Membership
 from dyad.models.mixture.panel import Panel, People, sums_by_person
 from dyad.models.mixture.reports import MixtureRanker, bic
 from dyad.rankings import Rankings
-from dyad.rankings.batch import Batch
+from dyad.rankings.arguments import read_data
+from dyad.rankings.encoding import Encodings
+from dyad.rankings.formula_fitting import encodings_for
+from dyad.rankings.formula_syntax import parse
 from dyad.rankings.schema import Schema
 from dyadcore.parallel import ordered_map
 
@@ -198,8 +202,15 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
         causes = super()._unused_sides()
         return {side: causes[side] for side in causes if side != "contexts"}
 
-    def _fit_people(self, data: Rankings, batch: Batch, schema: Schema) -> None:
-        is_auto, contexts = isinstance(self.membership, str), data._contexts
+    def _meet_people(self, X: Any, y: Any, sample_weight: Any, data: Rankings) -> Rankings:
+        is_auto, X = isinstance(self.membership, str), as_pandas(X)
+        if self.formula and self.membership and not is_auto and isinstance(X, pd.DataFrame):
+            if unknown := [name for name in self.membership if name not in X]:
+                raise ValueError(f"membership names {show_some(unknown)}, which X lacks")
+            X = X.loc[:, X.columns.isin([*self.membership, *parse(self.formula).names])]
+            encodings = encodings_for(X, self.formula, self.membership)
+            data = read_data(X, y, sample_weight, "LatentClassPL", encodings=encodings)
+        contexts = data._contexts
         has_features = contexts is not None and contexts.values.shape[1] > 0
         self._membership = None
         if (has_features and self.formula is None) if is_auto else self.membership:
@@ -212,7 +223,32 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
                     "them in membership, or in a formula",
                     UnusedDataWarning,
                 )
-        super()._fit_people(data, batch, schema)
+        return data
+
+    def _with_covariates(self, X: Any, y: Any, data: Rankings) -> Rankings:
+        if self._membership is None or self._schema.formula is None:
+            return data
+        if X is None or isinstance(X, Rankings):
+            return y if X is None else X
+        return read_data(
+            X, y, None, "LatentClassPL", encodings=Encodings(self._membership.encoding)
+        )
+
+    @property
+    def _schema_to_read(self) -> Schema:
+        """The schema, with the context features that only the membership needs."""
+        schema, membership = self._schema, self._membership
+        if membership is None:
+            return schema
+        inputs = replace(
+            schema.inputs,
+            n_contexts=membership.width,
+            context_columns=membership.columns,
+            encodings=Encodings(
+                membership.encoding, schema.inputs.encodings.items, schema.inputs.encodings.dyads
+            ),
+        )
+        return inputs if schema.source is None else replace(schema, source=inputs)
 
     def _covariates(self, X: Any, n: int) -> Floats:
         return np.empty((n, 0)) if self._membership is None else self._membership.read(X)
@@ -244,14 +280,15 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
         """Return the best maximum for so many classes."""
         design, people = self._design, panel.people
         classes = _Classes(panel, design, self._likelihood)
-        sizes = np.sqrt(np.mean(people.multipliers**2, axis=0)).clip(min=1e-100)
-        units = 1 / (panel.spreads[design.owners] * sizes)
-        spreads = people.covariates.std(axis=0).clip(min=1e-100)
+        units = unit_steps(people.multipliers, design.owners) / panel.spreads[design.owners]
+        features = np.insert(people.covariates, 0, 1, axis=1)
+        of_odds = unit_steps(features, np.zeros(features.shape[1], np.int64))
+        spreads = people.covariates.std(axis=0)
         slopes = np.diag(np.append(0, self.alpha * spreads**2))
         problem = Problem(
             classes.terms,
             panel.weights,
-            np.concatenate([*[units] * count, *[np.append(1, 1 / spreads)] * (count - 1)]),
+            block_diag(*[units] * count, *[of_odds] * (count - 1)),
             block_diag(*[self._penalty()] * count, *[slopes] * (count - 1)),
         )
         # Each class starts about as far from the common tastes as one person's data could show.

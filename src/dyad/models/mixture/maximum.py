@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from dyad._utils.typing import Floats
+from dyad._utils.typing import Floats, Ints
 from dyad.persistence.registry import record
 
 _STEP = 1e-4  # of finite differences, in standard errors
@@ -70,7 +70,7 @@ class Curvature:
 class Problem:
     """A log-likelihood and its penalty  ½ θᵀ · penalty · θ.
 
-    `terms` gives each person's log-likelihood and score. `units` are typical sizes in θ.
+    `terms` gives each person's log-likelihood and score. `units` has typical steps as columns.
     """
 
     terms: Callable[[Floats], tuple[Floats, Floats]]
@@ -85,8 +85,8 @@ class Problem:
     def basis(self, scores: Floats) -> Floats:
         """Return coordinates that whiten the scores (Berndt, Hall, Hall and Hausman, 1974)."""
         products = (scores.T * self.weights) @ scores + self.penalty
-        values, axes = np.linalg.eigh(products * np.outer(self.units, self.units))
-        return self.units[:, None] * axes / np.sqrt(values.clip(min=0) + self.weights.mean())
+        values, axes = np.linalg.eigh(self.units.T @ products @ self.units)
+        return self.units @ axes / np.sqrt(values.clip(min=0) + self.weights.mean())
 
     def climb(
         self, start: Floats, tol: float, max_iter: int, step: Callable[[], Any] = lambda: None
@@ -126,6 +126,22 @@ class Problem:
         hessian, scores = (gradient - np.array(moved)) @ basis / step, terms[1] @ basis
         meats = [(scores.T * self.weights**power) @ scores for power in (1, 2)]
         return Curvature(basis, (hessian + hessian.T) / 2, np.array(meats))
+
+
+def unit_steps(features: Floats, groups: Ints) -> Floats:
+    """Return steps in some features' coefficients, as columns, that move each group's sum by 1.
+
+    They are uncorrelated over the rows, so that a year of birth does as well as an age.
+    """
+    sizes = np.sqrt(np.mean(features**2, axis=0)).clip(min=1e-100)
+    steps = np.diag(1 / sizes)
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        kept = np.flatnonzero(groups == group)
+        scaled = features[:, kept] / sizes[kept]
+        values, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+        lengths = np.sqrt(np.where(values > 1e-13, values, 1))
+        steps[np.ix_(kept, kept)] = axes / lengths / sizes[kept, None]
+    return steps
 
 
 def linearised(

@@ -18,7 +18,7 @@ from dyad._utils.parameters import COUNT, StrOptions
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.models.mixture.draws import N_POINTS, Draws
-from dyad.models.mixture.maximum import Peak, Problem
+from dyad.models.mixture.maximum import Peak, Problem, unit_steps
 from dyad.models.mixture.panel import Panel, People
 from dyad.models.mixture.reports import MixtureRanker
 from dyad.models.mixture.simulation import RandomTastes, Simulation, proposal_for
@@ -181,7 +181,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
         sizes = np.log(np.maximum(np.abs(means), 0.1 * units))[design.owners]
         start = np.where(is_log, sizes * (design.columns[design.owners] == design.free), start)
         units[logs] = 1
-        of_coef = units[design.owners] / np.sqrt(np.mean(multipliers**2, axis=0)).clip(min=1e-100)
+        of_coef = units[design.owners] * unit_steps(multipliers, design.owners)
         penalty = self._penalty() * np.outer(~is_log, ~is_log)
         simulation, draws = self._simulation(panel), self._draws.sets()
 
@@ -190,7 +190,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
             return Problem(
                 partial(simulation.terms, random, draws, n_draws, proposal),
                 panel.weights,
-                np.append(of_coef, units[random.tastes[rows]]),
+                block_diag(of_coef, np.diag(units[random.tastes[rows]])),
                 block_diag(penalty, np.zeros((len(rows),) * 2)),
             )
 
@@ -256,6 +256,11 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
     @property
     def _shown(self) -> Any:
         return super()._shown | np.isin(np.arange(len(self._columns)), self._random.tastes)
+
+    @property
+    def _lognormal(self) -> dict[str, str]:
+        pairs = zip(self._design.names[self._random.tastes], self._random.signs, strict=True)
+        return {name: "negative" if sign < 0 else "positive" for name, sign in pairs if sign}
 
     def _has_mean_ratios(self, price: int) -> bool:
         return price not in self._random.tastes[self._random.signs == 0]

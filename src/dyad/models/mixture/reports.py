@@ -49,6 +49,12 @@ class MixtureRanker(MixtureModel):
         check_is_fitted(self)
         if weight_type not in (None, "frequency", "sampling"):
             raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
+        if (robust or not self._is_counted(weight_type)) and self.n_people_ <= len(self._theta):
+            warn(
+                f"sandwich errors need far more people than parameters, and with {self.n_people_} "
+                f"for {len(self._theta)} they are too small",
+                IdentifiabilityWarning,
+            )
         if not self._is_counted(weight_type):
             return self._curvature.root(1), "robust, by person, for sampling weights"
         if robust:
@@ -113,7 +119,13 @@ class MixtureRanker(MixtureModel):
             aic=self.aic() if is_counted else np.nan,
             bic=self.bic() if is_counted else np.nan,
             references=self._design.reported.references,
+            lognormal=self._lognormal,
         )
+
+    @property
+    def _lognormal(self) -> dict[str, str]:
+        """The log-normal tastes, each "positive" or "negative"."""
+        return {}
 
     def covariance(self, *, robust: bool = False, weight_type: str | None = None) -> pd.DataFrame:
         """Return the covariance of the estimates in `summary`.
