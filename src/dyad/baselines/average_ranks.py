@@ -12,7 +12,7 @@ from dyad.rankings.schema import Schema, by_label
 
 
 class AverageRanks(Ranker, wire_name="AverageRanks"):
-    """Rank the items by their mean position in training, whatever the context (section 8.4).
+    """Rank the items by their mean position in training, whatever the context.
 
     Positions in a ranking of M items are stretched to the scale of all K, by (K + 1) / (M + 1),
     so that short rankings do not favour their items. An unseen item gets the middle position.
@@ -20,6 +20,20 @@ class AverageRanks(Ranker, wire_name="AverageRanks"):
     Attributes
     ----------
     average_ranks_ : (K,) array
+        Each item's mean position.
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `dyad.BilinPL`.
+
+    References
+    ----------
+    Brazdil and Soares (2000). A comparison of ranking methods for classification algorithm
+    selection. ECML.
+
+    Examples
+    --------
+    >>> from dyad.baselines import AverageRanks
+    >>> AverageRanks().fit(None, [[1, 2, 3], [1, 3, 2]]).average_ranks_.tolist()
+    [1.0, 2.5, 2.5]
     """
 
     _uses = frozenset({"labels"})

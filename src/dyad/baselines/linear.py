@@ -29,7 +29,7 @@ class _LabelWeights(PenalisedRanker):
 
 
 class ConstraintClassification(_LabelWeights, wire_name="ConstraintClassification"):
-    """CC (Har-Peled et al., 2002): all preferences as examples of one logistic regression.
+    """Constraint classification: all preferences as examples of one logistic regression.
 
     "Label a beats b in context x" becomes a vector with x in a's block and −x in b's.
 
@@ -37,6 +37,24 @@ class ConstraintClassification(_LabelWeights, wire_name="ConstraintClassificatio
     ----------
     alpha : float
         The L2 penalty on standardised contexts; scikit-learn's 1 / C.
+
+    Attributes
+    ----------
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `dyad.BilinPL`.
+
+    References
+    ----------
+    Har-Peled, Roth and Zimak (2002). Constraint classification for multiclass classification and
+    ranking. NeurIPS.
+
+    Examples
+    --------
+    >>> from dyad.baselines import ConstraintClassification
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = ConstraintClassification().fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     def _learn(self, X: Floats, arrays: RankingArrays, items: Any) -> None:
@@ -63,7 +81,7 @@ class ConstraintClassification(_LabelWeights, wire_name="ConstraintClassificatio
 
 
 class LinLL(_LabelWeights, wire_name="LinLL"):
-    """The log-linear model of Dekel et al. (2003), as Cheng et al. (2010) compare with it.
+    """The log-linear model for label ranking, with a linear utility for each label.
 
     A ranking's loss is log(1 + Σ exp(u_loser − u_winner)), over all pairs that it orders.
 
@@ -71,6 +89,26 @@ class LinLL(_LabelWeights, wire_name="LinLL"):
     ----------
     alpha : float
         The L2 penalty on standardised contexts.
+
+    Attributes
+    ----------
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `dyad.BilinPL`.
+
+    References
+    ----------
+    Dekel, Manning and Singer (2003). Log-linear models for label ranking. NeurIPS.
+
+    Cheng, Dembczyński and Hüllermeier (2010). Label ranking methods based on the Plackett-Luce
+    model. ICML. It compares with this form of the model.
+
+    Examples
+    --------
+    >>> from dyad.baselines import LinLL
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = LinLL().fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     def _learn(self, X: Floats, arrays: RankingArrays, items: Any) -> None:
@@ -104,7 +142,7 @@ class LinLL(_LabelWeights, wire_name="LinLL"):
 
 
 class QueryRankRLS(PenalisedRanker, wire_name="QueryRankRLS"):
-    """RankRLS (Pahikkala et al., 2013) on the features x ⊗ y, with a ranking as a query.
+    """RankRLS on the features x ⊗ y, with a ranking as a query.
 
     It is ridge regression of the negated ranks, with targets and features centred within each
     ranking. With item features it ranks new items; without them, y is one-hot.
@@ -113,6 +151,24 @@ class QueryRankRLS(PenalisedRanker, wire_name="QueryRankRLS"):
     ----------
     alpha : float
         The L2 penalty on standardised features.
+
+    Attributes
+    ----------
+    n_items_, item_names_, n_features_in_, feature_names_in_, item_feature_names_
+        As in `dyad.BilinPL`.
+
+    References
+    ----------
+    Pahikkala, Airola, Stock, De Baets and Waegeman (2013). Efficient regularized least-squares
+    algorithms for conditional ranking on relational data. Machine Learning 93.
+
+    Examples
+    --------
+    >>> from dyad.baselines import QueryRankRLS
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = QueryRankRLS().fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     _uses = frozenset({"contexts", "items", "labels"})

@@ -17,11 +17,35 @@ _CELLS = 1 << 20
 
 
 class IBMallows(NeighbourRanker, wire_name="IBMallows"):
-    """IB-Mal (Cheng, Hühn and Hüllermeier, 2009): the centre of the nearest rankings.
+    """Instance-based ranking with the Mallows model: the centre of the nearest rankings.
 
     The centre is the Borda count. Incomplete rankings are completed in the way that is most
-    probable given the centre, and the two steps alternate until the centre is stable. The
-    parameters and attributes are as in `dyad.IBPL`, but every feature is simply standardised.
+    probable given the centre, and the two steps alternate until the centre is stable.
+
+    Parameters
+    ----------
+    n_neighbors, weights
+        As in `dyad.IBPL`.
+    scale : bool
+        Whether distances are taken between standardised features.
+
+    Attributes
+    ----------
+    n_neighbors_, n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `dyad.IBPL`.
+
+    References
+    ----------
+    Cheng, Hühn and Hüllermeier (2009). Decision tree and instance-based learning for label ranking.
+    ICML.
+
+    Examples
+    --------
+    >>> from dyad.baselines import IBMallows
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = IBMallows(n_neighbors=5).fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     def __init__(

@@ -16,7 +16,7 @@ from dyadcore.arrays import RankingArrays
 
 
 class PairwiseComparison(PenalisedRanker, wire_name="PairwiseComparison"):
-    """RPC (Hüllermeier et al., 2008): a logistic regression for each pair of labels.
+    """Ranking by pairwise comparison (RPC): a logistic regression for each pair of labels.
 
     A label's utility is the sum of its probabilities of beating the others, less a half each.
     A pair that always came in one order gets that order, with Laplace's smoothing.
@@ -25,6 +25,24 @@ class PairwiseComparison(PenalisedRanker, wire_name="PairwiseComparison"):
     ----------
     alpha : float
         The L2 penalty on standardised contexts; scikit-learn's 1 / C.
+
+    Attributes
+    ----------
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `dyad.BilinPL`.
+
+    References
+    ----------
+    Hüllermeier, Fürnkranz, Cheng and Brinker (2008). Label ranking by learning pairwise
+    preferences. Artificial Intelligence 172.
+
+    Examples
+    --------
+    >>> from dyad.baselines import PairwiseComparison
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = PairwiseComparison().fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     def _learn(self, X: Floats, arrays: RankingArrays, items: Any) -> None:

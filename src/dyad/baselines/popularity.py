@@ -22,10 +22,13 @@ class Popularity(Ranker, wire_name="Popularity"):
     ----------
     counts_ : (K,) array
         The weighted counts, which are the utilities.
+    n_items_, item_names_, n_features_in_, feature_names_in_
+        As in `dyad.BilinPL`.
 
     Examples
     --------
     >>> from dyad import Rankings
+    >>> from dyad.baselines import Popularity
     >>> clicks = Rankings.from_interactions([[1, 1, 0], [0, 1, 0], [0, 1, 1], [0, 0, 1]])
     >>> Popularity().fit(clicks).top_k(clicks, 1, exclude=clicks)[0].ravel().tolist()
     [2, 2, 0, 1]

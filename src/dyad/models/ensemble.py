@@ -54,10 +54,13 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         The folds of contexts. On large data, only as many are run as hold out 1,500 rankings, or
         fewer if they are long. Each trains on at most 10,000, and tests on at most 4,000.
     ties : {"efron", "breslow"}
+        The likelihood of tied items, for the weights and the default members.
     random_state : int, RandomState or None
+        For the folds and the members.
     n_jobs : int, optional
         Threads of the default members; by default, all cores.
     verbose : bool or "auto"
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
@@ -68,6 +71,19 @@ class EnsemblePL(PLRanker, wire_name="EnsemblePL"):
         those alone. A member that only serves new items has the weight 0 here.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
+
+    References
+    ----------
+    Breiman (1996). Stacked regressions. Machine Learning 24.
+
+    Examples
+    --------
+    >>> from dyad import IBPL, EnsemblePL, LinPL
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> members = [LinPL(alpha=1), IBPL(n_neighbors=5)]
+    >>> model = EnsemblePL(estimators=members, cv=2, random_state=0).fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     _uses = frozenset({"contexts", "items", "labels", "dyads"})

@@ -28,8 +28,8 @@ _MOST_STRETCH = 10
 class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
     """A basic Plackett-Luce model, fitted to the rankings of each context's nearest neighbours.
 
-    This is IB-PL of Cheng, Dembczyński and Hüllermeier (2010). Items are plain labels. The
-    rankings may be incomplete, top-k or tied; those without a preference are no neighbours.
+    Items are plain labels. The rankings may be incomplete, top-k or tied; those without a
+    preference are no neighbours.
 
     Parameters
     ----------
@@ -47,14 +47,29 @@ class IBPL(NeighbourRanker, PLRanker, wire_name="IBPL"):
         heavy tail is replaced by its normal scores, and a table with rare levels keeps its
         indicators unscaled.
     ties : {"efron", "breslow"}
+        The likelihood of tied items.
     n_jobs : int, optional
         Threads for the local fits; by default, all cores.
 
     Attributes
     ----------
     n_neighbors_ : int
+        The size of a neighbourhood.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
+
+    References
+    ----------
+    Cheng, Dembczyński and Hüllermeier (2010). Label ranking methods based on the Plackett-Luce
+    model. ICML. It calls this model IB-PL.
+
+    Examples
+    --------
+    >>> from dyad import IBPL
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = IBPL(n_neighbors=5).fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {

@@ -154,6 +154,20 @@ class ParametricPL(PLRanker):
         checkpoint : path, optional
             A file that keeps the progress. If it exists, the fit resumes from it. It is deleted
             when the fit ends.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> monday = Rankings.from_orderings([["tea", "rum"]] * 3)
+        >>> tuesday = Rankings.from_orderings([["rum", "tea"]])
+        >>> model = PlackettLuce(alpha=0).fit([monday, tuesday])  # two shards
+        >>> round(float(model.worth_.max()), 2)
+        0.75
         """
         shards = list_shards(X) if y is None else None
         if shards is None:
@@ -206,8 +220,28 @@ class ParametricPL(PLRanker):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one stochastic pass over a batch, going on from an earlier fit if there is one.
 
-        The arguments are those of `fit`. The features' scaling follows all batches so far, new
-        labels are added as they come, and the penalty is shared among all rankings so far.
+        The features' scaling follows all batches so far, new labels are added as they come, and the
+        penalty is shared among all rankings so far.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        self
+            The updated model.
+
+        Examples
+        --------
+        >>> from dyad import LinPL
+        >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+        >>> model = LinPL(alpha=1, random_state=0)
+        >>> for start in (0, 10):
+        ...     model = model.partial_fit(X[start : start + 10], ranks[start : start + 10])
+        >>> model.n_updates_
+        20
         """
         self._validate_params()
         name, fitted = type(self).__name__, self.__sklearn_is_fitted__()

@@ -23,12 +23,14 @@ from dyadcore.arrays import offsets_from
 class RankingBatch(NamedTuple):
     """Some rankings, best first and padded with zeros to the longest, K.
 
-    Attributes
+    Parameters
     ----------
     contexts : (batch, r) tensor or None
         (batch, K, r) if the context varies within a ranking.
     items : (batch, K, c) tensor or None
+        The items' features.
     dyad_features : (batch, K, d) tensor or None
+        The features of each context with each of its items.
     item_index : (batch, K) int64 tensor
         For an embedding of the items, or for a table that the rankings do not hold.
     ranks : (batch, K) int64 tensor
@@ -36,8 +38,17 @@ class RankingBatch(NamedTuple):
     mask : (batch, K) bool tensor
         False for padding.
     weights : (batch,) tensor
+        The rankings' weights.
     rows : (batch,) int64 tensor
         Each ranking's position in the data set.
+
+    Examples
+    --------
+    >>> from dyad import Rankings
+    >>> from dyad.torch import RankingDataset
+    >>> batch = RankingDataset(Rankings.from_ranks([[3, 1, 2]]))[0]
+    >>> batch.item_index.tolist(), batch.ranks.tolist()
+    ([[1, 2, 0]], [[1, 2, 3]])
     """
 
     contexts: Tensor | None
@@ -50,7 +61,27 @@ class RankingBatch(NamedTuple):
     rows: Tensor
 
     def to(self, device: torch.device | str, *, non_blocking: bool = False) -> RankingBatch:
-        """Return the batch on a device."""
+        """Return the batch on a device.
+
+        Parameters
+        ----------
+        device : torch.device or str
+            Such as "cuda".
+        non_blocking : bool
+            As in `torch.Tensor.to`.
+
+        Returns
+        -------
+        RankingBatch
+            With each of its tensors there.
+
+        Examples
+        --------
+        >>> from dyad import Rankings
+        >>> from dyad.torch import RankingDataset
+        >>> RankingDataset(Rankings.from_ranks([[3, 1, 2]]))[0].to("cpu").ranks.device
+        device(type='cpu')
+        """
         return RankingBatch._make(
             t if t is None else t.to(device, non_blocking=non_blocking) for t in self
         )
@@ -64,8 +95,18 @@ class RankingDataset(Dataset[RankingBatch]):
     Parameters
     ----------
     rankings : Rankings, a path, a folder of shards, or a list of paths and Rankings
+        The data.
     dtype : torch.dtype, optional
         Of the features; by default PyTorch's.
+
+    Examples
+    --------
+    >>> from torch.utils.data import DataLoader
+    >>> from dyad import Rankings
+    >>> from dyad.torch import RankingDataset, collate
+    >>> dataset = RankingDataset(Rankings.from_ranks([[1, 2], [2, 1], [1, 2]]))
+    >>> [batch.rows.tolist() for batch in DataLoader(dataset, batch_size=2, collate_fn=collate)]
+    [[0, 1], [2]]
     """
 
     def __init__(self, rankings: Any, *, dtype: torch.dtype | None = None) -> None:
@@ -154,10 +195,20 @@ def collate(batches: Sequence[RankingBatch]) -> RankingBatch:
     Parameters
     ----------
     batches : sequence of RankingBatch
+        Each holds one ranking or more.
 
     Returns
     -------
     RankingBatch
+        All their rankings, in order.
+
+    Examples
+    --------
+    >>> from dyad import Rankings
+    >>> from dyad.torch import RankingDataset, collate
+    >>> dataset = RankingDataset(Rankings.from_orderings([["a", "b", "c"], ["c", "a"]]))
+    >>> collate([dataset[0], dataset[1]]).mask.tolist()
+    [[True, True, True], [True, True, False]]
     """
     if not len(batches) or not all(isinstance(batch, RankingBatch) for batch in batches):
         raise TypeError("collate needs a list of what a RankingDataset gives")

@@ -58,6 +58,7 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
         The shape that a row of features has for the module, such as (3, 32, 32). By default, that
         of the tensors given to `fit`.
     learning_rate : float
+        AdamW's highest rate.
     schedule : {"plateau", "cosine"}
         "plateau" halves the rate on each plateau of the loss, and the third ends training.
         "cosine" runs `max_iter` epochs, over which the rate rises briefly and then falls to 0.
@@ -74,22 +75,26 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
         Whether to hold out rankings, watch their loss rather than the training loss, and restore
         the weights that were best for them. With fewer than ten rankings, none is held out.
     validation_fraction : float
+        The share of the rankings that early stopping holds out.
     n_iter_no_change : int
         The epochs without progress that make a plateau; more if an epoch has under ten steps.
     tol : float
         The least gain that is progress, as a share of the first epoch's loss.
     ties : {"efron", "breslow"}
+        The likelihood of tied items.
     device : str or torch.device, optional
         Where the copy is trained and predicts. By default, where the module is.
     random_state : int, RandomState or None
         Seeds the batches, the ready towers, and the module's own draws, such as dropout.
     verbose : bool or "auto"
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
     module_ : torch.nn.Module
         The trained copy, in evaluation mode.
     context_shape_, item_shape_ : tuples of ints
+        The shapes in which the module gets a context and an item.
     loss_curve_, validation_loss_curve_ : lists of floats
         The NLL of an average ranking, for each epoch.
     n_iter_, best_iter_ : int
@@ -101,6 +106,14 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
     ----------
     Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
     representations. Machine Learning 107. Section 9 proposes this model.
+
+    Examples
+    --------
+    >>> from dyad.torch import DeepPL
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = DeepPL(max_iter=30, early_stopping=False, schedule="cosine", random_state=0)
+    >>> model.fit(X, ranks).predict([[0.0], [1.0]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})
@@ -204,6 +217,11 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
             The items' features, in place of any that the rankings carry.
         validation : Rankings or (X, y), optional
             The rankings for early stopping, in place of a share of the training data.
+
+        Returns
+        -------
+        self
+            The fitted model.
         """
         self._validate_params()
         if validation is not None and not self.early_stopping:
@@ -359,17 +377,48 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
         )
 
     def query_vectors(self, X: Any = None) -> Floats:
-        """Return a `TwoTower`'s (n, d) vectors of contexts; `X` is as in `decision_function`.
+        """Return a `TwoTower`'s vector for each context.
 
         Their inner products with `item_vectors` are the utilities, so any inner-product index can
         serve the model.
+
+        Parameters
+        ----------
+        X : table, tensor, Rankings, or None
+            The contexts, as in `decision_function`.
+
+        Returns
+        -------
+        (n, d) array
+            A row for each context.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from dyad.torch import DeepPL
+        >>> X, ranks = [[0.0], [1.0]], [[1, 2, 3], [3, 2, 1]]
+        >>> model = DeepPL(max_iter=2, schedule="cosine", random_state=0).fit(X, ranks)
+        >>> products = model.query_vectors(X) @ model.item_vectors().T
+        >>> np.allclose(products, model.decision_function(X), atol=1e-5)
+        True
         """
         self._require_towers()
         contexts, items = self._sides(X, None)
         return self._vectors(contexts, items[:0])[0]
 
     def item_vectors(self, items: Any = None) -> Floats:
-        """Return a `TwoTower`'s (K, d) vectors of items; `items` is as in `decision_function`."""
+        """Return a `TwoTower`'s vector for each item, for any inner-product index.
+
+        Parameters
+        ----------
+        items : table, tensor, or K names or indices, optional
+            As in `decision_function`.
+
+        Returns
+        -------
+        (K, d) array
+            Rows as long as those of `query_vectors`.
+        """
         self._require_towers()
         dtype = np.float32 if self._was_float32 else np.float64
         no_contexts = np.empty((0, self._schema.n_contexts), dtype)
@@ -417,6 +466,21 @@ class DeepPL(PLRanker, wire_name="dyad.torch.DeepPL"):
         Returns
         -------
         DeepPL
+            The fitted model.
+
+        Examples
+        --------
+        >>> import tempfile, torch
+        >>> from dyad.torch import DeepPL, TwoTower
+        >>> def towers():
+        ...     return TwoTower(torch.nn.Linear(1, 4), torch.nn.Embedding(3, 4))
+        >>> X, ranks = [[0.0], [1.0]], [[1, 2, 3], [3, 2, 1]]
+        >>> model = DeepPL(towers(), max_iter=2, schedule="cosine").fit(X, ranks)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.dyad")
+        ...     loaded = DeepPL.load(f"{folder}/model.dyad", towers())
+        >>> loaded.predict(X).tolist() == model.predict(X).tolist()
+        True
         """
         if not isinstance(module, nn.Module):
             raise TypeError(f"module must be a torch.nn.Module, not {type(module).__name__}")

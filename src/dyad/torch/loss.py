@@ -69,6 +69,8 @@ def pl_loss(
 
     Examples
     --------
+    >>> import torch
+    >>> from dyad.torch import pl_loss
     >>> pl_loss(torch.tensor([[30.0, 0.0, 1.0]]))
     tensor(1.3133)
     """

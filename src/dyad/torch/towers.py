@@ -47,6 +47,16 @@ class TwoTower(nn.Module):
         Of a ready tower; ``()`` makes it linear.
     cosine : bool
         Whether the utility is the vectors' cosine times a learnt scale, which starts at 10.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from dyad.torch import TwoTower
+    >>> module = TwoTower(torch.nn.Linear(5, 8), torch.nn.Embedding(100, 8))
+    >>> contexts, items = torch.ones(3, 5), torch.tensor([7, 0, 42])
+    >>> products = module.embed_contexts(contexts) * module.embed_items(items)
+    >>> torch.allclose(module(contexts, items), products.sum(1), atol=1e-5)
+    True
     """
 
     def __init__(
@@ -75,7 +85,13 @@ class TwoTower(nn.Module):
         self.log_scale = nn.Parameter(torch.tensor(math.log(_FIRST_SCALE))) if cosine else None
 
     def extra_repr(self) -> str:
-        """Return the options."""
+        """Return the options, for PyTorch's description of the module.
+
+        Returns
+        -------
+        str
+            One line.
+        """
         return ", ".join(f"{name}={value}" for name, value in self._options().items())
 
     def _options(self) -> dict[str, Any]:
@@ -109,12 +125,34 @@ class TwoTower(nn.Module):
         return nn.Sequential(_Standardise(side), *layers[:-1])
 
     def embed_contexts(self, contexts: Tensor) -> Tensor:
-        """Return a vector for each context, whose inner product with an item's is the utility."""
+        """Return a vector for each context, whose inner product with an item's is the utility.
+
+        Parameters
+        ----------
+        contexts : (batch, ...) tensor
+            What the context tower takes.
+
+        Returns
+        -------
+        (batch, d) tensor
+            With `cosine`, each row's length is the learnt scale.
+        """
         vectors = self._embed(self.context_tower, contexts, "context")
         return vectors if self.log_scale is None else vectors * self.log_scale.exp()
 
     def embed_items(self, items: Tensor) -> Tensor:
-        """Return a vector for each item."""
+        """Return a vector for each item.
+
+        Parameters
+        ----------
+        items : (batch, ...) tensor
+            What the item tower takes.
+
+        Returns
+        -------
+        (batch, d) tensor
+            With `cosine`, each row's length is 1.
+        """
         return self._embed(self.item_tower, items, "item")
 
     def _embed(self, tower: nn.Module | None, inputs: Tensor, side: str) -> Tensor:
@@ -132,7 +170,18 @@ class TwoTower(nn.Module):
         return nn.functional.normalize(vectors, dim=1) if self.cosine else vectors
 
     def forward(self, contexts: Tensor, items: Tensor) -> Tensor:
-        """Return the utility of each dyad, given its context and its item."""
+        """Return the utility of each dyad, given its context and its item.
+
+        Parameters
+        ----------
+        contexts, items : (batch, ...) tensors
+            A row of each for each dyad.
+
+        Returns
+        -------
+        (batch,) tensor
+            Higher is better.
+        """
         queries, vectors = self.embed_contexts(contexts), self.embed_items(items)
         check_lengths(queries, vectors)
         return (queries * vectors).sum(dim=1)

@@ -91,7 +91,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
-        Whether to show progress; by default, only on a terminal.
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
@@ -104,6 +104,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     feature_alphas_ : dict
         For "contexts" and "items", the penalty of each feature.
     n_iter_ : int
+        The iterations that were run.
     tie_coef_, n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
 
@@ -312,6 +313,16 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
         -------
         (n, n_components + 1) array
             The last component is 1.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from dyad import FactorPL, Rankings
+        >>> train = Rankings.from_orderings([["a", "b", "c"], ["c", "b", "a"]] * 5)
+        >>> model = FactorPL(n_components=2, alpha=1, random_state=0).fit(train)
+        >>> products = model.query_vectors(train) @ model.item_vectors().T
+        >>> np.allclose(products, model.decision_function(train), atol=1e-5)
+        True
         """
         check_is_fitted(self)
         return self._sides(X, np.empty(0, np.int64))[0].vectors
@@ -352,6 +363,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
         Returns
         -------
         indices, utilities : (n, k) arrays
+            The items' positions among the candidates, and their utilities.
         """
         check_is_fitted(self)
         return super().top_k(self._as_rows(X), k, items, exclude=exclude)

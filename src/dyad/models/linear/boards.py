@@ -108,6 +108,14 @@ class BoardRanker(LinearRanker):
         Mogstad, Romano, Shaikh and Wilhelm (2024). Inference for ranks with applications to
         mobility across neighbourhoods and academic achievement across countries. Review of
         Economic Studies 91.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.leaderboard()["score"].round().to_dict()
+        {'tea': 1095.0, 'rum': 905.0}
         """
         if not isinstance(scale, str) or scale not in _SCALES:
             raise ValueError(f"scale must be 'elo' or 'logit', not {scale!r}")
@@ -210,6 +218,7 @@ class BoardRanker(LinearRanker):
         Parameters
         ----------
         k : int
+            The number of pairs.
         X : (1, r) table, optional
             The context of the board and of the vote; by default, the mean one.
         rankings, items
@@ -220,6 +229,15 @@ class BoardRanker(LinearRanker):
         DataFrame
             With the columns first (the item that is ahead), second and gain: the share that the
             vote would take off the summed variance of the scores. The largest gain comes first.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> often = [["tea", "rum"], ["rum", "tea"]] * 20
+        >>> seldom = [["tea", "gin"], ["tea", "gin"], ["gin", "tea"]]
+        >>> model = PlackettLuce(alpha=0).fit(Rankings.from_orderings(often + seldom))
+        >>> model.next_votes(2)["second"].tolist()
+        ['gin', 'gin']
         """
         if not _is_count(k, 1):
             raise ValueError(f"k must be a whole number of 1 or more, not {k!r}")

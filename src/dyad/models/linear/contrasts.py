@@ -36,13 +36,27 @@ class ContrastRanker(LinearRanker):
         cluster: Any = None,
         weight_type: str | None = None,
     ) -> pd.DataFrame:
-        """Return the covariance of the coefficients; the arguments are those of `summary`.
+        """Return the covariance of the coefficients.
+
+        Parameters
+        ----------
+        rankings, reference, robust, cluster, weight_type
+            As in `summary`.
 
         Returns
         -------
         DataFrame
             With a row and a column for each row of `summary`. Those of a coefficient that cannot
             be identified are NaN.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.covariance(reference="rum").round(3)
+               tea
+        tea  0.133
         """
         fit = self._linear_fit(rankings)
         estimates, attrs = self._with_errors(fit, reference, robust, cluster, weight_type)
@@ -77,6 +91,14 @@ class ContrastRanker(LinearRanker):
         DataFrame
             With a row for each contrast, and the columns of `summary`. One that the data do not
             determine is NaN, and is named in a warning.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.contrast({"tea": 1, "rum": -1})["coef"].round(2).tolist()
+        [1.1]
         """
         z_crit, fit = critical_value(level), self._linear_fit(rankings)
         estimates, attrs = self._with_errors(fit, reference, robust, cluster, weight_type)
@@ -124,6 +146,18 @@ class ContrastRanker(LinearRanker):
             With the columns wtp, std_err, low and high, by the delta method. Several contexts
             have the index (context, attribute). If the effect of the price cannot be told from 0,
             the intervals are unbounded. A warning says so, or that the effect is positive.
+
+        Examples
+        --------
+        Ice raises the odds of a drink as much as two units off its price do.
+
+        >>> import pandas as pd
+        >>> from dyad import BilinPL, Rankings
+        >>> drinks = pd.DataFrame({"price": [1, 3, 3], "ice": [0, 0, 1]}, index=["a", "b", "c"])
+        >>> choices = [["a", "b"], ["c", "b"]] * 30 + [["b", "a"], ["b", "c"]] * 10
+        >>> model = BilinPL(alpha=0).fit(Rankings.from_orderings(choices, items=drinks))
+        >>> model.willingness_to_pay("price")["wtp"].round(2).to_dict()
+        {'ice': 2.0}
         """
         z_crit, fit = critical_value(level), self._linear_fit(rankings)
         groups = ContextGroups.of(self, fit, as_pandas(X), by)

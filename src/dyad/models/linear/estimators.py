@@ -39,6 +39,25 @@ class _MatrixRanker(_WithItemEffects):
         With `item_vectors`, any inner-product index can serve the model. The vectors are as
         short as they can be: the item features' number, or the context features' plus 1. Item
         effects add a dimension to the former.
+
+        Parameters
+        ----------
+        X : (n, r) table, Rankings, or None
+            The contexts, as in `decision_function`.
+
+        Returns
+        -------
+        (n, length) array
+            A row for each context.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from dyad import LinPL
+        >>> model = LinPL(alpha=1).fit([[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10)
+        >>> products = model.query_vectors([[0.2]]) @ model.item_vectors().T
+        >>> np.allclose(products, model.decision_function([[0.2]]))
+        True
         """
         self._require_vectors()
         contexts, _ = self._sides(X, np.empty(0, np.int64))
@@ -51,7 +70,25 @@ class _MatrixRanker(_WithItemEffects):
         return np.column_stack([dense(contexts), np.ones(contexts.shape[0])]).astype(W.dtype)
 
     def item_vectors(self, items: Any = None) -> Floats:
-        """Return a vector for each item; `items` is as in `decision_function`."""
+        """Return a vector for each item, for any inner-product index.
+
+        Parameters
+        ----------
+        items : (K, c) table, or K names or indices, optional
+            As in `decision_function`.
+
+        Returns
+        -------
+        (K, length) array
+            Rows as long as those of `query_vectors`.
+
+        Examples
+        --------
+        >>> from dyad import LinPL
+        >>> model = LinPL(alpha=1).fit([[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10)
+        >>> model.item_vectors().shape
+        (3, 2)
+        """
         self._require_vectors()
         candidates: Any = self._schema.candidates(items)
         W, table = self._for_items(candidates), features_of(candidates)
@@ -100,7 +137,7 @@ class _MatrixRanker(_WithItemEffects):
 
 
 class BilinPL(_MatrixRanker, wire_name="BilinPL"):
-    """The bilinear Plackett-Luce model (eq. 14): utility = xᵀWy + βᵀz.
+    """The bilinear Plackett-Luce model: utility = xᵀWy + βᵀz.
 
     x describes the context, y the item and z, if there is one, the dyad. The model ranks items
     that it has never seen, by their features. Without item features, y is one-hot and the model
@@ -169,44 +206,128 @@ class BilinPL(_MatrixRanker, wire_name="BilinPL"):
         With ``ties="davidson"``, the log tie parameters for ties of 2, 3, and so on; −inf for a
         size that the training data lack.
     n_iter_ : int
+        The iterations or epochs that were run.
     n_draws_, n_updates_ : int
         The rankings that SGD looked at, and those that it learnt from.
     n_items_, item_names_ : int and (K,) array
         The training items: by default, the columns of a prediction.
     n_features_in_, feature_names_in_, item_feature_names_, dyad_feature_names_
         The names exist if the tables had any.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. The model is its eq. 14, "mm" its eqs. 22 to 24, and
+    "sgd" its Algorithm 1.
+
+    Examples
+    --------
+    Children prefer sweet drinks and adults dry ones, also among drinks that nobody has ranked.
+
+    >>> from dyad import BilinPL, Rankings
+    >>> ages, sugar = [[8], [50]] * 10, [[10], [5], [0]]
+    >>> rankings = Rankings.from_ranks([[1, 2, 3], [3, 2, 1]] * 10, contexts=ages, items=sugar)
+    >>> model = BilinPL(alpha=1).fit(rankings)
+    >>> model.predict([[10], [45]], items=[[8], [2]]).tolist()
+    [[1, 2], [2, 1]]
     """
 
     _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})
 
 
 class LinPL(_MatrixRanker, wire_name="LinPL"):
-    """The linear Plackett-Luce model (eq. 11): utility = xᵀw⁽ᵏ⁾ + βᵀz for label k.
+    """The linear Plackett-Luce model: utility = xᵀw⁽ᵏ⁾ + βᵀz for label k.
 
     Items are plain labels, and their features are ignored. A label that was never seen gets
-    the utility of an average one. The parameters and attributes are those of `BilinPL`, with
-    one column of `coef_` and one entry of `intercept_` for each label. A `formula` may name item
-    features too; all its terms but ``item`` and ``item`` by context become dyad features.
+    the utility of an average one.
+
+    Parameters
+    ----------
+    alpha, solver, ties, fit_intercept, scale, tol, max_iter, learning_rate
+        As in `BilinPL`.
+    selective, threshold, random_state, n_jobs, verbose, item_effects, device
+        As in `BilinPL`.
+    formula : str, optional
+        As in `BilinPL`. It may name item features too; all its terms but ``item`` and ``item`` by
+        context become dyad features.
+
+    Attributes
+    ----------
+    coef_ : (r, K) array
+        A column of weights for each label.
+    intercept_ : (K,) array
+        Each label's constant.
+    dyad_coef_, item_effects_, alphas_, alpha_, tie_coef_, n_iter_, n_draws_, n_updates_
+        As in `BilinPL`.
+    n_items_, item_names_, n_features_in_, feature_names_in_, dyad_feature_names_
+        As in `BilinPL`.
+
+    References
+    ----------
+    Cheng, Dembczyński and Hüllermeier (2010). Label ranking methods based on the Plackett-Luce
+    model. ICML.
+
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. The model is its eq. 11.
+
+    Examples
+    --------
+    >>> from dyad import LinPL
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = LinPL(alpha=1).fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     _uses = frozenset({"contexts", "labels", "dyads", "sparse"})
 
 
 class JointPL(_WithItemEffects, wire_name="JointPL"):
-    """The joint-feature Plackett-Luce model (eq. 12): utility = wᵀΦ.
+    """The joint-feature Plackett-Luce model: utility = wᵀΦ.
 
-    Φ is the dyad features: those that the rankings carry, or an X of shape (n, K, d). Context
-    and item features are ignored. This is the rank-ordered logit model of survey analysis, and
-    linear listwise learning to rank. The parameters are those of `BilinPL`; `fit_intercept` has
-    no effect, since a constant cancels within a ranking. A `formula` may name the columns of all
-    three tables, and each of its terms becomes part of Φ.
+    Φ is the dyad features: those that the rankings carry, or an X of shape (n, K, d). Context and
+    item features are ignored. This is the rank-ordered logit model of survey analysis, and linear
+    listwise learning to rank.
+
+    Parameters
+    ----------
+    alpha, solver, ties, scale, tol, max_iter, learning_rate, selective, threshold
+        As in `BilinPL`.
+    random_state, n_jobs, verbose, item_effects, device
+        As in `BilinPL`.
+    fit_intercept : bool
+        It has no effect, since a constant cancels within a ranking.
+    formula : str, optional
+        As in `BilinPL`. It may name the columns of all three tables, and each of its terms becomes
+        part of Φ.
 
     Attributes
     ----------
     coef_ : (d,) array
         w, in the units of the features.
-    alpha_, n_iter_, dyad_feature_names_
+    item_effects_, alphas_, alpha_, tie_coef_, n_iter_, n_draws_, n_updates_
         As in `BilinPL`.
+    n_items_, item_names_, n_features_in_, feature_names_in_, dyad_feature_names_
+        As in `BilinPL`.
+
+    References
+    ----------
+    Beggs, Cardell and Hausman (1981). Assessing the potential demand for electric cars. Journal of
+    Econometrics 17.
+
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. The model is its eq. 12.
+
+    Examples
+    --------
+    The cheaper of two offers wins three times in four, so a unit of price costs log 3.
+
+    >>> import numpy as np
+    >>> from dyad import JointPL
+    >>> prices = np.array([[[1.0], [2.0]]] * 4)
+    >>> model = JointPL(alpha=0).fit(prices, [[1, 2], [1, 2], [1, 2], [2, 1]])
+    >>> model.coef_.round(2).tolist()
+    [-1.1]
     """
 
     _uses = frozenset({"dyads"})
@@ -225,10 +346,16 @@ class JointPL(_WithItemEffects, wire_name="JointPL"):
 
 
 class PlackettLuce(BoardRanker, ContrastRanker, wire_name="PlackettLuce"):
-    """The Plackett-Luce model without features (eq. 7): one worth for each item.
+    """The Plackett-Luce model without features: one worth for each item.
 
-    On pairs it is the Bradley-Terry model. All features are ignored. The parameters are those
-    of `BilinPL`.
+    On pairs it is the Bradley-Terry model. All features are ignored.
+
+    Parameters
+    ----------
+    alpha, solver, ties, tol, max_iter, learning_rate, selective, threshold
+        As in `BilinPL`.
+    random_state, n_jobs, verbose, device
+        As in `BilinPL`.
 
     Attributes
     ----------
@@ -236,8 +363,22 @@ class PlackettLuce(BoardRanker, ContrastRanker, wire_name="PlackettLuce"):
         The log-worths, which sum to 0. Subtract one to make its item the reference.
     worth_ : (K,) array
         The worths, which sum to 1: each item's probability of coming first.
-    alpha_, n_iter_, n_items_, item_names_
+    alphas_, alpha_, tie_coef_, n_iter_, n_draws_, n_updates_, n_items_, item_names_
         As in `BilinPL`.
+
+    References
+    ----------
+    Luce (1959). Individual Choice Behavior: A Theoretical Analysis. Wiley.
+
+    Plackett (1975). The analysis of permutations. Applied Statistics 24.
+
+    Examples
+    --------
+    >>> from dyad import PlackettLuce, Rankings
+    >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+    >>> model = PlackettLuce(alpha=0).fit(votes)
+    >>> model.item_names_.tolist(), model.worth_.round(2).tolist()
+    (['rum', 'tea'], [0.25, 0.75])
     """
 
     _uses = frozenset({"labels"})

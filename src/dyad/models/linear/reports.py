@@ -161,6 +161,15 @@ class LinearRanker(LinearModel):
             With the columns coef, std_err, z, p_value, low and high. A row such as "age:price"
             belongs to a context feature and an item feature or label. One that cannot be
             identified is NaN, and is named in a warning. ``attrs`` has the fit's statistics.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.summary(reference="rum")[["coef", "std_err"]].round(2)
+             coef  std_err
+        tea   1.1     0.37
         """
         z_crit, fit = critical_value(level), self._linear_fit(rankings)
         covariance, kind = fit.covariance(robust, cluster, weight_type)
@@ -211,11 +220,49 @@ class LinearRanker(LinearModel):
         return table.reindex(columns=["coef", "std_err", "z", "p_value", "low", "high"])
 
     def aic(self, rankings: Any = None) -> float:
-        """Return 2 NLL + 2 df, with weights as frequencies; `rankings` is as in `summary`."""
+        """Return Akaike's information criterion, with weights as frequencies.
+
+        Parameters
+        ----------
+        rankings : Rankings or (X, y), optional
+            As in `summary`.
+
+        Returns
+        -------
+        float
+            2 NLL + 2 df; lower is better.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> round(model.aic(), 1)
+        47.0
+        """
         return self._linear_fit(rankings).statistics("frequency")["aic"]
 
     def bic(self, rankings: Any = None) -> float:
-        """Return 2 NLL + log(n) df, where n counts the rankings that hold a preference."""
+        """Return the Bayesian information criterion.
+
+        Parameters
+        ----------
+        rankings : Rankings or (X, y), optional
+            As in `summary`.
+
+        Returns
+        -------
+        float
+            2 NLL + log(n) df, where n counts the rankings that hold a preference; lower is better.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> round(model.bic(), 1)
+        48.7
+        """
         return self._linear_fit(rankings).statistics("frequency")["bic"]
 
     def shares(
@@ -256,6 +303,14 @@ class LinearRanker(LinearModel):
         DataFrame
             With the columns share, std_err, low and high; with a baseline, also change,
             change_low and change_high. ``attrs["among"]`` says which items competed.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.shares().loc["tea", ["share", "std_err"]].round(2).tolist()
+        [0.75, 0.07]
         """
         z_crit, fit = critical_value(level), self._linear_fit(rankings, dense=True)
         covariance, _ = fit.covariance(robust, cluster, weight_type)

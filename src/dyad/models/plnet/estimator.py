@@ -48,7 +48,7 @@ _WEIGHT_PER_ALPHA = 5000.0  # with less, the penalty shapes the fit
 
 
 class PLNet(ParametricPL, wire_name="PLNet"):
-    """The Plackett-Luce network (section 6): utility = a multilayer perceptron on [x, z, y].
+    """The Plackett-Luce network: utility = a multilayer perceptron on [x, z, y].
 
     It takes whichever of context features x, dyad features z and item features y the data have;
     without item features, y is one-hot. Features are standardised inside the model. It minimises
@@ -57,12 +57,15 @@ class PLNet(ParametricPL, wire_name="PLNet"):
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of ints
+        The units of each hidden layer.
     activation : {"sigmoid", "tanh", "relu"}
+        That of the hidden units.
     solver : {"adam", "sbp", "lbfgs"}
-        Mini-batch Adam, on BLAS and threads; the paper's staged back-propagation, which takes
-        a plain gradient step for each ranking (Algorithm 2), on one thread; or full-batch L-BFGS,
-        which can run on a cluster. L-BFGS holds nothing out, so on small data raise `alpha`.
+        Mini-batch Adam, on BLAS and threads; staged back-propagation, which takes a plain gradient
+        step for each ranking, on one thread; or full-batch L-BFGS, which can run on a cluster.
+        L-BFGS holds nothing out, so on small data raise `alpha`.
     alpha : float
+        The L2 penalty.
     learning_rate : float or "auto"
         The first rate. It is halved on each plateau, and the fifth plateau ends training.
     batch_size : int or "auto"
@@ -74,16 +77,20 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         the weights that were best for them. With fewer than ten rankings, none is held out.
         Where the contexts are ids with about one ranking each, entries are held out instead.
     validation_fraction : float
+        The share of the rankings that early stopping holds out.
     n_iter_no_change : int
         The epochs without progress that make a plateau; more on fewer than 2,000 rankings.
     tol : float
         The least gain that is progress, as a share of the loss of equal utilities. L-BFGS stops
         when the gradient of an average ranking is below `tol` times the root of that loss.
     ties : {"efron", "breslow", "half", "davidson", "exact", "best_worst"}
+        The likelihood of tied items, as in `BilinPL`.
     random_state : int, RandomState or None
+        For the first weights, the held-out rankings and the order of the others.
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
@@ -96,6 +103,21 @@ class PLNet(ParametricPL, wire_name="PLNet"):
         The epochs that were run, and the one whose weights the model has.
     tie_coef_, n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. The model is its section 6, and "sbp" its Algorithm 2.
+
+    Examples
+    --------
+    The order turns twice along the feature, which no linear model can follow.
+
+    >>> from dyad import PLNet
+    >>> X, ranks = [[-1.0], [0.0], [1.0]] * 10, [[1, 2], [2, 1], [1, 2]] * 10
+    >>> model = PLNet(hidden_layer_sizes=8, activation="tanh", solver="lbfgs", random_state=0)
+    >>> model.fit(X, ranks).predict(X[:3]).tolist()
+    [[1, 2], [2, 1], [1, 2]]
     """
 
     _uses = frozenset({"contexts", "items", "labels", "dyads", "sparse"})

@@ -46,7 +46,7 @@ class _Attempt(NamedTuple):
 
 
 class SelectorPL(PLRanker, wire_name="SelectorPL"):
-    """Picks the item of least expected cost: the model for rankings that come with scores.
+    """Pick the item of least expected cost: the model for rankings that come with scores.
 
     Forests find the training instances whose costs resemble a context's. A Plackett-Luce model is
     fitted to those instances' pairs of items, each weighted by what the wrong order would lose.
@@ -64,10 +64,11 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
     n_estimators : int
         The trees with small leaves. A third as many with large leaves are tried beside them.
     random_state : int, RandomState or None
+        For the trees' samples and splits.
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
-        Whether to show progress; by default, only on a terminal.
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
@@ -89,7 +90,7 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
     References
     ----------
     Xu, Hutter, Hoos and Leyton-Brown (2012). Evaluating component solver contributions to
-    portfolio-based algorithm selectors. It weights pairs by their difference in cost.
+    portfolio-based algorithm selectors. SAT. It weights pairs by their difference in cost.
 
     Examples
     --------
@@ -150,7 +151,8 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
 
         Returns
         -------
-        SelectorPL
+        self
+            The fitted model.
         """
         data, schema = self._training_data(X, y, sample_weight)
         if np.ndim(feature_costs) == 0:

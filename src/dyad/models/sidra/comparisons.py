@@ -1,4 +1,8 @@
-"""Drawing the comparisons of dyads that SiDRa learns from."""
+"""Drawing the comparisons of dyads that SiDRa learns from.
+
+The kinds are Fig. 9 of Schäfer and Hüllermeier (2018), "Dyad ranking using Plackett-Luce models
+based on joint feature representations".
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +19,7 @@ Members = tuple[Ints, Ints, Ints, Ints]
 
 
 class FromClasses:
-    """Draws (x₁, x₂) ≻ (x₃, x₄), where x₁ and x₂ share a class and x₃ and x₄ do not (Fig. 9).
+    """Draws (x₁, x₂) ≻ (x₃, x₄), where x₁ and x₂ share a class and x₃ and x₄ do not.
 
     In a triplet x₃ is x₁. With a shared class it is another member of x₁'s class. If the dyads
     are disjoint, neither x₃ nor x₄ is of that class. x₁ and x₃ stay while x₂ and x₄ are redrawn.

@@ -52,7 +52,7 @@ class _Rounded(float):
 
 
 class SiDRa(Persistent, wire_name="SiDRa"):
-    """A bilinear similarity xᵀWx′, learnt from class labels or comparisons (section 8.5).
+    """A bilinear similarity xᵀWx′, learnt from class labels or comparisons.
 
     Each step draws two pairs of samples, of which the first should be the more similar, and
     takes a gradient step on their Plackett-Luce likelihood. W starts as the identity. The model
@@ -67,7 +67,10 @@ class SiDRa(Persistent, wire_name="SiDRa"):
     alpha : float
         The weight decay of an update.
     kinds : sequence of "disjoint", "shared_class" and "triplet"
-        The comparisons of Fig. 9 to draw, evenly. "disjoint" is left out with only two classes.
+        The comparisons to draw, evenly. The first pair is always of one class and the second of
+        two: two others ("disjoint"), another member of that class and another class
+        ("shared_class"), or a sample of the
+        first pair and another class ("triplet"). "disjoint" is left out with only two classes.
     selective : bool
         Whether to learn only from comparisons that the model doubts or gets wrong.
     threshold : float
@@ -75,9 +78,11 @@ class SiDRa(Persistent, wire_name="SiDRa"):
     max_draws : int
         The candidates that a selective step looks at before it gives up.
     random_state : int, RandomState or None
+        For the comparisons.
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
     device : str, optional
         A PyTorch device to fit on, such as "cuda"; by default, the compiled kernels do the work.
         The fitted model predicts on the host, without PyTorch.
@@ -89,6 +94,25 @@ class SiDRa(Persistent, wire_name="SiDRa"):
     n_iter_, n_draws_, n_updates_ : int
         The steps taken, the comparisons looked at, and those learnt from.
     n_features_in_, feature_names_in_
+        As in `BilinPL`.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. The model is its section 8.5, and the kinds are its Fig.
+    9.
+
+    Examples
+    --------
+    The first feature tells the classes apart, and the larger second one is noise.
+
+    >>> from dyad import SiDRa
+    >>> X, classes = [[1.0, 2.0], [1.0, -2.0], [-1.0, 2.0], [-1.0, -2.0]], [0, 0, 1, 1]
+    >>> model = SiDRa(max_steps=200, random_state=0).fit(X, classes)
+    >>> model.score(X, classes)
+    1.0
+    >>> model.top_k(X, 1)[0].ravel().tolist()
+    [1, 0, 3, 2]
     """
 
     coef_: Floats
@@ -151,13 +175,43 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         y : (n,) labels, or (m, 3) or (m, 4) indices into X
             A row (a, b, c) says that a is more like b than like c. A row (a, b, c, d) says that
             a is more like b than c is like d.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from dyad import SiDRa
+        >>> X, triplets = [[1.0, 2.0], [1.0, -2.0], [-1.0, 2.0]], [[0, 1, 2]]
+        >>> SiDRa(max_steps=200, random_state=0).fit(X, triplets).score(X, triplets)
+        1.0
         """
         return self._train(X, y, resume=False)
 
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Take `max_steps` more steps on a batch; the arguments are those of `fit`.
+        """Take `max_steps` more steps on a batch.
 
         `coef_` changes in place, so that a large W is never held twice.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        self
+            The updated model.
+
+        Examples
+        --------
+        >>> from dyad import SiDRa
+        >>> X, classes = [[1.0, 2.0], [1.0, -2.0], [-1.0, 2.0], [-1.0, -2.0]], [0, 0, 1, 1]
+        >>> model = SiDRa(max_steps=100, random_state=0)
+        >>> model.partial_fit(X, classes).partial_fit(X, classes).n_iter_
+        200
         """
         return self._train(X, y, resume=hasattr(self, "coef_"))
 
@@ -260,7 +314,28 @@ class SiDRa(Persistent, wire_name="SiDRa"):
         return queries.astype(self.coef_.dtype, copy=False) @ self.coef_
 
     def similarity(self, A: Any, B: Any = None) -> Floats:
-        """Return the (len(A), len(B)) similarities aᵀWb; by default, B is A."""
+        """Return the similarity aᵀWb of each query a to each sample b.
+
+        Parameters
+        ----------
+        A : (n, d) array, data frame or sparse matrix
+            The queries.
+        B : (m, d) array, data frame or sparse matrix, optional
+            The samples; by default, A.
+
+        Returns
+        -------
+        (n, m) array
+            Higher is more similar.
+
+        Examples
+        --------
+        >>> from dyad import SiDRa
+        >>> X, classes = [[1.0, 2.0], [1.0, -2.0], [-1.0, 2.0], [-1.0, -2.0]], [0, 0, 1, 1]
+        >>> model = SiDRa(max_steps=200, random_state=0).fit(X, classes)
+        >>> (model.similarity([[1.0, 0.0]], X) > 0).tolist()
+        [[True, True, False, False]]
+        """
         queries, items = self._sides(A, B, ("A", "B"))
         size = queries.shape[0] * items.shape[0] * self.coef_.itemsize
         require_memory(size, "the matrix of similarities", "use top_k")
@@ -269,8 +344,21 @@ class SiDRa(Persistent, wire_name="SiDRa"):
     def top_k(self, X: Any, k: int, items: Any = None) -> tuple[Ints, Floats]:
         """Return the indices and similarities of each row's k most similar items, best first.
 
-        Without `items`, each row of X is matched with the other rows. The search is exact, and
-        its memory does not grow with the number of items.
+        The search is exact, and its memory does not grow with the number of items.
+
+        Parameters
+        ----------
+        X : (n, d) array, data frame or sparse matrix
+            The queries.
+        k : int
+            The number of items for each.
+        items : (m, d) array, data frame or sparse matrix, optional
+            The samples to search. By default, each row of X is matched with the other rows.
+
+        Returns
+        -------
+        indices, similarities : (n, k) arrays
+            The rows of `items` or of X, and how similar they are.
         """
         queries, gallery = self._sides(X, items, ("X", "items"))
         n, n_items = queries.shape[0], gallery.shape[0]
@@ -287,6 +375,16 @@ class SiDRa(Persistent, wire_name="SiDRa"):
 
         Rows that are alone in their class do not count. For comparisons, as in `fit`, it is the
         share that the model orders correctly.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            From 0 to 1; higher is better.
         """
         check_is_fitted(self)
         table = read_features(X, "X")

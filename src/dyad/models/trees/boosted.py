@@ -71,7 +71,9 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
     max_iter : int
         The most rounds of boosting.
     learning_rate : float
+        The factor that shrinks each tree.
     max_leaf_nodes, min_samples_leaf : int
+        The most leaves of a tree, and the fewest dyads in a leaf.
     max_samples : int, "auto" or None
         A round sees as many dyads, drawn at random, as so many rankings have; None is all. "auto"
         is 200,000 dyads, on data with over 500,000. Unless it is None, such data hold out only
@@ -84,12 +86,17 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         Whether to find the number of rounds on held-out rankings first. The model is then
         fitted to all rankings. With fewer than ten rankings, none is held out.
     validation_fraction : float
+        The share of the rankings that early stopping holds out.
     n_iter_no_change : int
         The rounds without a better held-out loss that end the search.
     ties : {"efron", "breslow", "half", "davidson", "exact", "best_worst"}
+        The likelihood of tied items, as in `BilinPL`.
     random_state : int, RandomState or None
+        For the held-out rankings, and the samples of dyads and features.
     n_jobs : int, optional
+        Threads; by default, all cores.
     verbose : bool or "auto"
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
@@ -99,6 +106,19 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         The NLL of an average ranking after each round, of the final fit and of the search.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
+
+    References
+    ----------
+    Ke, Meng, Finley, Wang, Chen, Ma, Ye and Liu (2017). LightGBM: a highly efficient gradient
+    boosting decision tree. NeurIPS.
+
+    Examples
+    --------
+    >>> from dyad import BoostedPL
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = BoostedPL(max_iter=20, min_samples_leaf=2, early_stopping=False, random_state=0)
+    >>> model.fit(X, ranks).predict([[0.0], [1.0]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     _uses = frozenset({"contexts", "items", "labels", "dyads"})

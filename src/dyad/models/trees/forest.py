@@ -52,6 +52,7 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
     Parameters
     ----------
     n_estimators : int
+        The number of trees.
     splitter : {"random", "best"}
         Extremely randomised trees, or a random forest: the best splits of bootstrap samples.
     min_samples_leaf : int or "auto"
@@ -69,18 +70,36 @@ class ForestPL(PLRanker, wire_name="ForestPL"):
     prior : float
         As in `IBPL`, beside a neighbourhood that weighs as much as one ranking.
     ties : {"efron", "breslow"}
+        The likelihood of tied items.
     random_state : int, RandomState or None
+        For the trees' samples and splits.
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
     min_samples_leaf_ : int
+        The size that was given or chosen.
     feature_importances_ : (r,) array
         Each feature's share of the trees' gain.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
+
+    References
+    ----------
+    Breiman (2001). Random forests. Machine Learning 45.
+
+    Geurts, Ernst and Wehenkel (2006). Extremely randomized trees. Machine Learning 63.
+
+    Examples
+    --------
+    >>> from dyad import ForestPL
+    >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+    >>> model = ForestPL(n_estimators=10, min_samples_leaf=1, random_state=0).fit(X, ranks)
+    >>> model.predict([[0.1], [0.9]]).tolist()
+    [[1, 2, 3], [3, 2, 1]]
     """
 
     _uses = frozenset({"contexts", "labels"})
