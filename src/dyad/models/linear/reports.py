@@ -167,9 +167,8 @@ class LinearRanker(LinearModel):
         >>> from dyad import PlackettLuce, Rankings
         >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
         >>> model = PlackettLuce(alpha=0).fit(votes)
-        >>> model.summary(reference="rum")[["coef", "std_err"]].round(2)
-             coef  std_err
-        tea   1.1     0.37
+        >>> model.summary(reference="rum").loc["tea", ["coef", "std_err"]].round(2).tolist()
+        [1.1, 0.37]
         """
         z_crit, fit = critical_value(level), self._linear_fit(rankings)
         covariance, kind = fit.covariance(robust, cluster, weight_type)
