@@ -111,6 +111,26 @@ class Likelihood(ABC):
         """Return the weighted Hessian's rows for the parameters: by entries, and by parameters."""
         return np.empty((0, len(utilities))), np.empty((0, 0))
 
+    def _losses_and_scores(self, chunk: RankingArrays, utilities: Floats) -> tuple[Floats, Floats]:
+        return self.losses(chunk, utilities), self.params_scores(chunk, utilities)
+
+    def params_terms(
+        self, utilities: Floats | None, n_threads: int, arrays: RankingArrays
+    ) -> list[Any]:
+        """Return the NLL with its gradient and Hessian in the parameters; None is all zeros."""
+
+        def part(span: Span) -> list[Any]:
+            chunk, entries = arrays.chunk(span), arrays.entry_span(span)
+            at = np.zeros(chunk.n_entries) if utilities is None else utilities[entries]
+            (losses, scores), weights = (
+                self._losses_and_scores(chunk, at),
+                self.effective_weights(chunk),
+            )
+            nll = weights @ np.where(weights > 0, losses, 0)
+            return [nll, weights @ scores, self.params_hessian(chunk, at)[1]]
+
+        return ordered_sum(part, arrays.spans(), n_threads)
+
     def loss(
         self, arrays: RankingArrays, utilities: Floats, n_threads: int
     ) -> tuple[float, Floats]:

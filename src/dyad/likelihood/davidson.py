@@ -10,13 +10,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from dyad._utils.messages import refusal
-from dyad._utils.typing import Floats, Span
+from dyad._utils.typing import Floats
 from dyad.likelihood.base import Total
 from dyad.likelihood.plackett_luce import CountsDraws
 from dyad.rankings.algebra import group_sizes
 from dyadcore import ties
 from dyadcore.arrays import RankingArrays
-from dyadcore.parallel import ordered_sum
 
 _LARGEST_TIE, _FARTHEST = 64, 300.0
 _NEWTON_STEPS, _LONGEST_STEP, _SETTLED = 60, 3.0, 1e-9
@@ -110,7 +109,7 @@ class Davidson(CountsDraws):
         log_sets = gammaln(n + 1) - gammaln(sizes + 1) - gammaln(n - sizes + 1)
         with np.errstate(divide="ignore"):
             start = type(self)(np.log(counts[sizes] * n / counts[1]) - log_sets)
-        return start.minimised(lambda rule: total(partial(rule.terms, None, n_threads)))
+        return start.minimised(lambda rule: total(partial(rule.params_terms, None, n_threads)))
 
     def _count_groups(self, arrays: RankingArrays) -> list[Any]:
         """Return the weight of the chosen groups of each size, and of the items on offer."""
@@ -123,23 +122,8 @@ class Davidson(CountsDraws):
             offered += float(weights @ (chunk.spread(chunk.lengths) - chunk.positions()))
         return [counts, offered]
 
-    def terms(self, utilities: Floats | None, n_threads: int, arrays: RankingArrays) -> list[Any]:
-        """Return the NLL with its gradient and Hessian in the parameters; None is all zeros."""
-
-        def part(span: Span) -> list[Any]:
-            chunk, entries = arrays.chunk(span), arrays.entry_span(span)
-            at = np.zeros(chunk.n_entries) if utilities is None else utilities[entries]
-            (losses, scores), weights = (
-                self._losses_and_scores(chunk, at),
-                self.effective_weights(chunk),
-            )
-            nll = weights @ np.where(weights > 0, losses, 0)
-            return [nll, weights @ scores, self.params_hessian(chunk, at)[1]]
-
-        return ordered_sum(part, arrays.spans(), n_threads)
-
     def minimised(self, terms: Callable[[Self], list[Any]], max_iter: int = _NEWTON_STEPS) -> Self:
-        """Return it after Newton's method on the parameters, given the summed `terms` of any."""
+        """Return it after Newton's method on the parameters, given the sum of `params_terms`."""
         rule = self.freed()
         if not len(rule.params):
             return self
@@ -165,7 +149,9 @@ class Davidson(CountsDraws):
         """Return it fitted to the rankings and utilities that `scored` yields, or a step nearer."""
 
         def terms(rule: Self) -> list[Any]:
-            parts = [rule.terms(utilities, n_threads, arrays) for arrays, utilities in scored()]
+            parts = [
+                rule.params_terms(utilities, n_threads, arrays) for arrays, utilities in scored()
+            ]
             return [sum(column) for column in zip(*parts, strict=True)]
 
         return self.minimised(terms, 1 if roughly else _NEWTON_STEPS)

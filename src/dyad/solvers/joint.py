@@ -52,12 +52,8 @@ def solve(
 
 
 def _params_hessian(term: Term, theta: Floats) -> list[Floats]:
-    arrays, utilities = term.part.arrays, term.utility.forward(term.part, theta)
-    parts = (
-        term.likelihood.params_hessian(chunk, utilities[arrays.entry_span(span)])[1]
-        for span, chunk in arrays.chunks()
-    )
-    return [np.sum(list(parts), axis=0)]
+    utilities = term.utility.forward(term.part, theta)
+    return term.likelihood.params_terms(utilities, 1, term.part.arrays)[2:]
 
 
 def _of_model(point: Point, size: int) -> Point:
