@@ -100,7 +100,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     item_effects_ : (K,) array
         The bias b of each training item.
     alphas_ : dict
-        The penalties on the deviations of "contexts", "items" and "biases", where there are any.
+        The penalties on the deviations of "contexts", "items" and "item_effects", where they exist.
     feature_alphas_ : dict
         For "contexts" and "items", the penalty of each feature.
     n_iter_ : int
@@ -205,7 +205,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
         )
         self._know(names, pieces[0].ids is None, utility.sides[0])
         self.n_iter_ = state.n_iter
-        named = list(zip(("contexts", "items", "biases"), priors, strict=True))
+        named = list(zip(("contexts", "items", "item_effects"), priors, strict=True))
         self.alphas_ = {name: prior.alpha for name, prior in named if prior.side.n_ids}
         self.feature_alphas_ = {name: prior.feature_alphas for name, prior in named[:2]}
 
