@@ -101,7 +101,7 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
     >>> runs = Rankings.from_scores(
     ...     seconds, lower_is_better=True, contexts=size, item_names=["simple", "clever"]
     ... )
-    >>> model = SelectorPL(cutoff=100, random_state=0).fit(runs)
+    >>> model = SelectorPL(cutoff=100, n_estimators=15, random_state=0).fit(runs)
     >>> model.item_names_[model.top_k([[5], [90]], 1)[0].ravel()].tolist()
     ['simple', 'clever']
     """
