@@ -146,6 +146,7 @@ def test_people_who_are_alike_give_the_linear_model(ties, formula):
         assert model.log_likelihood_ == pytest.approx(linear.log_likelihood(data))
         assert_allclose(model.predict_proba(data), linear.predict_proba(data), atol=1e-5)
         assert_allclose(model.shares(weight_type="frequency"), linear.shares(), atol=1e-5)
+        assert model.shares(weight_type="frequency").attrs == linear.shares().attrs
         clustered = linear.summary(cluster="context", weight_type="sampling").std_err
         assert_allclose(model.summary(weight_type="sampling").std_err, clustered, rtol=0.02)
 

@@ -27,6 +27,7 @@ from dyad._utils.typing import Flags, Floats, Ints
 from dyad.distribution import Distribution
 from dyad.likelihood import likelihood_for
 from dyad.likelihood.base import Likelihood
+from dyad.likelihood.plackett_luce import CountsDraws
 from dyad.metrics import weighted_mean
 from dyad.models.retrieval import best_of_rows, read_excluded, search
 from dyad.persistence.estimator import Persistent
@@ -130,6 +131,20 @@ class Ranker(Persistent, ABC):
             In a rank matrix 1 is best and NaN is unobserved. Labels are top-1 choices.
         sample_weight : (n,) array, optional
             Multiplies the rankings' own weights.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> from dyad import IBPL, Rankings
+        >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
+        >>> IBPL(n_neighbors=5).fit(X, ranks).n_items_
+        3
+        >>> IBPL(n_neighbors=5).fit(Rankings.from_ranks(ranks, contexts=X)).n_features_in_
+        1
         """
         data, schema = self._training_data(X, y, sample_weight)
         batch = schema.align(data)
@@ -216,7 +231,7 @@ class Ranker(Persistent, ABC):
         return count_threads(getattr(self, "n_jobs", 1))
 
     def decision_function(self, X: Any = None, items: Any = None) -> Floats:
-        """Return the (n, K) utilities; higher is better.
+        """Return each item's utility in each context.
 
         Parameters
         ----------
@@ -226,6 +241,19 @@ class Ranker(Persistent, ABC):
             or an (n, K, d) array, and gives −inf to an item that a ranking does not list.
         items : (K, c) table, or K names or indices, optional
             The items to rank, which may be new. By default, those of the training data.
+
+        Returns
+        -------
+        (n, K) array
+            Higher is better. Only differences within a row matter.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.decision_function(items=["tea", "rum"]).round(2).tolist()
+        [[0.55, -0.55]]
         """
         return self._whole(X, items)
 
@@ -340,9 +368,24 @@ class Ranker(Persistent, ABC):
         return self._schema.align(with_all_items(data) if among == "all" else data)
 
     def predict(self, X: Any = None, items: Any = None) -> Ints:
-        """Return the (n, K) ranks: 1 is best, and equal utilities share a rank.
+        """Return each item's rank in each context.
 
-        The arguments are those of `decision_function`.
+        Parameters
+        ----------
+        X, items
+            As in `decision_function`.
+
+        Returns
+        -------
+        (n, K) array of ints
+            1 is best, and equal utilities share a rank.
+
+        Examples
+        --------
+        >>> from dyad import LinPL
+        >>> model = LinPL(alpha=1).fit([[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10)
+        >>> model.predict([[0.1], [0.9]]).tolist()
+        [[1, 2, 3], [3, 2, 1]]
         """
         return self._whole(X, items, _ranks)
 
@@ -351,19 +394,33 @@ class Ranker(Persistent, ABC):
     ) -> tuple[Ints, Floats]:
         """Return the indices and utilities of each context's k best items, best first.
 
-        Both have shape (n, k). The search is exact, and its memory does not grow with n × K.
+        The search is exact, and its memory does not grow with n × K.
 
         Parameters
         ----------
         X, items
             As in `decision_function`.
         k : int
+            The number of items for each context.
         exclude : n lists, Rankings, or a sparse or boolean (n, K) matrix, optional
             The items to leave out for each context. As in `items`, numbers are positions unless
             the items' ids are numbers too; an id that is no candidate is passed over. `Rankings`
             exclude what they list but for a top-k list's tail, and where they list every
             candidate, a tied last group is such a tail. A context that is left with fewer than k
             items ends in the index −1 and the utility −inf.
+
+        Returns
+        -------
+        indices, utilities : (n, k) arrays
+            The items' positions among the candidates, and their utilities.
+
+        Examples
+        --------
+        >>> from dyad import LinPL
+        >>> model = LinPL(alpha=1).fit([[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10)
+        >>> indices, utilities = model.top_k([[0.1], [0.9]], 2, exclude=[[0], []])
+        >>> indices.tolist()
+        [[1, 2], [2, 1]]
         """
         check_is_fitted(self)
         X, items, matrix = as_pandas(X), self._schema.read_items(items), None
@@ -409,7 +466,26 @@ class Ranker(Persistent, ABC):
         return np.concatenate(indices), np.concatenate(utilities)
 
     def utilities(self, rankings: Rankings) -> Floats:
-        """Return one utility for each entry, in the order of ``rankings.item_index``."""
+        """Return the utilities of just the items that each ranking lists.
+
+        Parameters
+        ----------
+        rankings : Rankings
+            With the features that the model uses.
+
+        Returns
+        -------
+        (entries,) array
+            In the order of ``rankings.item_index``.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.utilities(Rankings.from_orderings([["rum", "tea"]])).round(2).tolist()
+        [-0.55, 0.55]
+        """
         if not isinstance(rankings, Rankings):
             raise TypeError(
                 "utilities takes Rankings; for a table of contexts use decision_function"
@@ -447,7 +523,26 @@ class Ranker(Persistent, ABC):
             yield part.arrays, self._entries(part)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean of Kendall's tau; the arguments are those of `fit`."""
+        """Return the mean of Kendall's tau between the rankings and the predictions.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            From −1, if every pair is reversed, to 1.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.score(votes)
+        0.5
+        """
         _, batch = self._read(X, y, sample_weight)
         return weighted_mean(self._taus(batch), batch.arrays)
 
@@ -463,6 +558,12 @@ class Ranker(Persistent, ABC):
 
 class PLRanker(Ranker):
     """A ranker whose utilities are the log-worths of a Plackett-Luce model."""
+
+    _takes_every_tie_rule: ClassVar[bool] = False
+
+    @property
+    def _can_count_draws(self) -> bool:
+        return self._takes_every_tie_rule and not isinstance(self._likelihood, CountsDraws)
 
     @property
     def _likelihood(self) -> Likelihood:
@@ -500,7 +601,7 @@ class PLRanker(Ranker):
     def predict_proba(
         self, X: Any = None, items: Any = None, *, among: str | None = None
     ) -> Floats:
-        """Return the (n, K) probabilities of coming first.
+        """Return each item's probability of coming first.
 
         Parameters
         ----------
@@ -510,11 +611,43 @@ class PLRanker(Ranker):
             Whether all K items compete, or only those that each ranking of X lists. The default
             is "all" but, for a model with dyad features, "listed". For such a model, "all" gives
             every item the same dyad features: the mean of those in X.
+
+        Returns
+        -------
+        (n, K) array
+            A row for each context.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.predict_proba(items=["tea", "rum"]).round(2).tolist()
+        [[0.75, 0.25]]
         """
         return self._whole(X, items, lambda block: self._distribution(block)._first_place(), among)
 
     def distribution(self, X: Any = None, items: Any = None) -> Distribution:
-        """Return each context's distribution over rankings; the arguments are as in `predict`."""
+        """Return each context's distribution over rankings.
+
+        Parameters
+        ----------
+        X, items
+            As in `decision_function`.
+
+        Returns
+        -------
+        dyad.distribution.Distribution
+            It draws rankings, and gives the probabilities of rankings, pairs and positions.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> model.distribution(items=["tea", "rum"]).rank_marginals().round(2).tolist()
+        [[[0.75, 0.25], [0.25, 0.75]]]
+        """
         check_is_fitted(self)
         X, items = as_pandas(X), self._schema.read_items(items)
         distribution = self._distribution(self._whole(X, items))
@@ -522,11 +655,37 @@ class PLRanker(Ranker):
         return replace(distribution, item_names=item_names, names=row_ids(X).names)
 
     def predict_multilabel(self, X: Any = None) -> tuple[Ints, Flags]:
-        """Return the labels' ranks, and which of them are relevant (section 8.3).
+        """Return the labels' ranks, and which of them are relevant.
 
         The model must have been fitted on ``Rankings.from_multilabel(Y, calibrated=True)``. A
         label is relevant if it beats the calibration label. Both results have Y's columns; the
         other methods keep the calibration label as their last column.
+
+        Parameters
+        ----------
+        X : (n, r) table, Rankings, or None
+            The contexts, as in `decision_function`.
+
+        Returns
+        -------
+        ranks : (n, labels) array of ints
+            1 is best.
+        relevant : (n, labels) array of bools
+            The predicted Y.
+
+        References
+        ----------
+        Fürnkranz, Hüllermeier, Loza Mencía and Brinker (2008). Multilabel classification via
+        calibrated label ranking. Machine Learning 73.
+
+        Examples
+        --------
+        >>> from dyad import LinPL, Rankings
+        >>> X, Y = [[0.0], [1.0]] * 10, [[1, 1, 0], [0, 0, 1]] * 10
+        >>> model = LinPL(alpha=1).fit(X, Rankings.from_multilabel(Y, calibrated=True))
+        >>> ranks, relevant = model.predict_multilabel([[0.0], [1.0]])
+        >>> relevant.tolist()
+        [[True, True, False], [False, False, True]]
         """
         check_is_fitted(self)
         if not self._schema.calibrated:
@@ -540,7 +699,26 @@ class PLRanker(Ranker):
         return labels - (labels > calibration), labels < calibration
 
     def log_likelihood(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the weighted sum of the rankings' log-probabilities, without the penalty."""
+        """Return the weighted sum of the rankings' log-probabilities, without the penalty.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            At most 0; higher is better.
+
+        Examples
+        --------
+        >>> from dyad import PlackettLuce, Rankings
+        >>> votes = Rankings.from_orderings([["tea", "rum"]] * 30 + [["rum", "tea"]] * 10)
+        >>> model = PlackettLuce(alpha=0).fit(votes)
+        >>> round(model.log_likelihood(votes), 2)  # 30 log 0.75 + 10 log 0.25
+        -22.49
+        """
         return self._log_likelihood(self._read(X, y, sample_weight)[1])
 
 

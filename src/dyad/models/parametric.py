@@ -15,7 +15,6 @@ from sklearn.utils.metaestimators import available_if
 from dyad._utils.messages import label, refusal
 from dyad._utils.typing import Floats, PathLike
 from dyad.likelihood.base import Likelihood
-from dyad.likelihood.plackett_luce import CountsDraws
 from dyad.models.base import PLRanker, no_preferences, warn_about_labels
 from dyad.rankings.arguments import read_data
 from dyad.rankings.batch import Batch
@@ -104,10 +103,7 @@ class ParametricPL(PLRanker):
     _continue: Any
     # Whether an evaluation's parameters are few enough to send to a cluster.
     _can_distribute = True
-
-    @property
-    def _can_count_draws(self) -> bool:
-        return not isinstance(self._likelihood, CountsDraws)
+    _takes_every_tie_rule = True
 
     @abstractmethod
     def _train(self, training: Training) -> None:

@@ -144,6 +144,7 @@ class MixtureModel(PLRanker):
         Returns
         -------
         self
+            The fitted model.
         """
         data, schema = self._training_data(X, y, sample_weight)
         batch = schema.align(data)
@@ -295,6 +296,17 @@ class MixtureModel(PLRanker):
         -------
         estimator
             It has the same estimates, and knows these people in place of the training ones.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from dyad import LatentClassPL, Rankings
+        >>> tastes = np.where(np.arange(200)[:, None] < 140, -1, 1) * np.arange(4)
+        >>> scores = tastes + np.random.default_rng(0).gumbel(size=(200, 4))
+        >>> model = LatentClassPL(n_init=2, random_state=0).fit(Rankings.from_scores(scores))
+        >>> newcomer = Rankings.from_orderings({"ann": [3, 2, 1, 0]})
+        >>> model.fold_in(newcomer).class_probabilities_.idxmax(axis=1).to_dict()
+        {'ann': 'class2'}
         """
         panel, folded = self._read_panel(X, y, sample_weight), copy(self)
         folded._know(panel, ContextIds.from_index(panel.names) is not None)
@@ -313,6 +325,7 @@ class MixtureModel(PLRanker):
         Returns
         -------
         float
+            At most 0; higher is better.
         """
         panel = self._read_panel(X, y, sample_weight)
         return float(panel.weights @ self._values(panel, self._posteriors(panel)))
@@ -476,7 +489,7 @@ class MixtureModel(PLRanker):
     def predict_proba(
         self, X: Any = None, items: Any = None, *, among: str | None = None
     ) -> Floats:
-        """Return the (n, K) probabilities of coming first, averaged over each person's tastes.
+        """Return each item's probability of coming first, averaged over each person's tastes.
 
         Parameters
         ----------
@@ -487,6 +500,7 @@ class MixtureModel(PLRanker):
         Returns
         -------
         (n, K) array
+            A row for each context.
         """
         offer = self._offer(X, items, among)
         size = 16.0 * len(offer.people) * offer.batch.arrays.n_items
@@ -503,7 +517,8 @@ class MixtureModel(PLRanker):
 
         Returns
         -------
-        Distribution
+        dyad.distribution.Distribution
+            Its probabilities are averages over the tastes.
         """
         check_is_fitted(self)
         X, items = as_pandas(X), self._schema.read_items(items)

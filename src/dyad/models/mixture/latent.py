@@ -107,21 +107,24 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
     alpha : float
         `BilinPL`'s penalty, on each class's coefficients and on the membership's slopes.
     ties : {"efron", "breslow", "half", "exact", "best_worst"}
+        The likelihood of tied items, as in `BilinPL`.
     tol : float
         The fit ends about so many standard errors from a maximum.
     max_iter : int
         The most iterations of BFGS, for each start.
     random_state : int, RandomState or None
+        For the starts.
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
-        Whether to show progress; by default, only on a terminal.
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
     coef_ : DataFrame
         A row for each class, the largest first.
     class_shares_ : Series
+        The classes' shares of the training people.
     class_probabilities_ : DataFrame
         Each person's posterior chances of the classes.
     tastes_, tastes_std_ : DataFrame
@@ -129,17 +132,20 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
     context_names_ : Index
         The people.
     n_classes_ : int
+        The number that was given or chosen.
     bics_ : (n_classes tried,) array
         With "bic", the criterion of 1, 2 and more classes; otherwise that of the one fit.
     log_likelihood_ : float
+        That of the training data.
     n_people_, n_iter_ : int
+        The people in training, and the iterations that were run.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
 
     References
     ----------
     Kamakura and Russell (1989). A probabilistic choice model for market segmentation and
-    elasticity structure. Journal of Marketing Research.
+    elasticity structure. Journal of Marketing Research 26.
 
     Examples
     --------
@@ -148,7 +154,7 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
     >>> rng = np.random.default_rng(0)
     >>> tastes = np.where(np.arange(600)[:, None] < 420, 1, -1) * np.arange(5)
     >>> rankings = Rankings.from_scores(tastes + rng.gumbel(size=(600, 5)))
-    >>> model = LatentClassPL(n_classes="bic", random_state=0).fit(rankings)
+    >>> model = LatentClassPL(n_classes="bic", n_init=2, random_state=0).fit(rankings)
     >>> model.class_shares_.round(1).to_dict()
     {'class1': 0.7, 'class2': 0.3}
     """

@@ -56,6 +56,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
     alpha : float
         `BilinPL`'s penalty, on the fixed tastes and on the means of the normal ones.
     ties : {"efron", "breslow", "best_worst"}
+        The likelihood of tied items, as in `BilinPL`.
     tol : float
         The fit ends about so many standard errors from a maximum.
     max_iter : int
@@ -65,7 +66,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
-        Whether to show progress; by default, only on a terminal.
+        Whether to show progress; "auto" does so on a terminal, after two seconds.
 
     Attributes
     ----------
@@ -74,18 +75,22 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
     std_ : Series
         The standard deviations of the random tastes.
     correlation_ : DataFrame
+        Their correlations.
     tastes_, tastes_std_ : DataFrame
         Each person's posterior mean tastes, and their deviations.
     context_names_ : Index
         The people.
     log_likelihood_ : float
+        The simulated log-likelihood of the training data.
     n_people_, n_iter_ : int
+        The people in training, and the iterations that were run.
     n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
 
     References
     ----------
-    Revelt and Train (1998). Mixed logit with repeated choices. Review of Economics and Statistics.
+    Revelt and Train (1998). Mixed logit with repeated choices: households' choices of appliance
+    efficiency level. Review of Economics and Statistics 80.
 
     Examples
     --------

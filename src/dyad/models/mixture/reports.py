@@ -22,6 +22,7 @@ from dyad.models.mixture.maximum import linearised
 from dyad.models.mixture.panel import Panel, People
 from dyad.rankings import Rankings
 from dyad.rankings.arguments import row_ids
+from dyad.rankings.offers import is_among_listed
 from dyadcore.process import serial_blas
 
 _MOST_PEOPLE = 500  # who stand for a population
@@ -138,26 +139,29 @@ class MixtureRanker(MixtureModel):
         Returns
         -------
         DataFrame
+            With a row and a column for each row of `summary`.
         """
         changes, names = self._errors(self._root(robust, weight_type)[0])[1], self._parameter_names
         return pd.DataFrame(changes @ changes.T, names, names)
 
     def aic(self) -> float:
-        """Return 2 NLL + 2 df, with weights as frequencies.
+        """Return Akaike's information criterion, with weights as frequencies.
 
         Returns
         -------
         float
+            2 NLL + 2 df; lower is better.
         """
         check_is_fitted(self)
         return 2 * len(self._theta) - 2 * self.log_likelihood_
 
     def bic(self) -> float:
-        """Return 2 NLL + log(n) df, where n counts the people.
+        """Return the Bayesian information criterion.
 
         Returns
         -------
         float
+            2 NLL + log(n) df, where n counts the people; lower is better.
         """
         check_is_fitted(self)
         return bic(self.log_likelihood_, len(self._theta), self._population[2].sum())
@@ -188,18 +192,31 @@ class MixtureRanker(MixtureModel):
         -------
         DataFrame
             With the columns share, std_err, low and high; with a baseline, also change,
-            change_low and change_high.
+            change_low and change_high. ``attrs["among"]`` says which items competed.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from dyad import LatentClassPL, Rankings
+        >>> tastes = np.where(np.arange(200)[:, None] < 140, -1, 1) * np.arange(4)
+        >>> scores = tastes + np.random.default_rng(0).gumbel(size=(200, 4))
+        >>> model = LatentClassPL(n_init=2, random_state=0).fit(Rankings.from_scores(scores))
+        >>> model.shares()["share"].round(1).tolist()
+        [0.5, 0.2, 0.1, 0.2]
         """
         z_crit, (root, _) = critical_value(level), self._root(robust, weight_type)
         X = self._training if X is None else X
         after, before = self._shares(X, items, among, sample_weight, root), None
+        has_dyad_features = self._schema.inputs.n_dyad_features > 0
         if baseline is not None:
-            if self._schema.inputs.n_dyad_features:
+            if has_dyad_features:
                 if len(baseline) != len(X):
                     raise ValueError(f"the baseline needs the same {len(X):,} contexts")
                 X, baseline = baseline, None
             before = self._shares(X, baseline, among, sample_weight, root)
-        return share_table(after, before, np.eye(root.shape[1]), z_crit)
+        table = share_table(after, before, np.eye(root.shape[1]), z_crit)
+        table.attrs["among"] = "listed" if is_among_listed(among, has_dyad_features) else "all"
+        return table
 
     def _shares(
         self, X: Any, items: Any, among: str | None, sample_weight: Any, root: Floats
@@ -274,7 +291,7 @@ class MixtureRanker(MixtureModel):
         """Return what people would pay for one more unit of each attribute.
 
         For one person it is the taste for the attribute over that for money. If the price's taste
-        is normal, that ratio has no mean (Daly, Hess and Train, 2012), and the median is given.
+        is normal, that ratio has no mean, and the median is given.
 
         Parameters
         ----------
@@ -290,6 +307,11 @@ class MixtureRanker(MixtureModel):
         DataFrame
             wtp, std_err, low and high are for the mean over people, or for the median if
             ``attrs["statistic"]`` says so. q10, median and q90 show how people differ.
+
+        References
+        ----------
+        Daly, Hess and Train (2012). Assuring finite moments for willingness to pay in random
+        coefficient models. Transportation 39.
         """
         z_crit, (root, _) = critical_value(level), self._root(robust, weight_type)
         money, population = self._design.price(price, self._one_context), self._sample_of(X)

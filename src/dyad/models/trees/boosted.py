@@ -18,7 +18,6 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
 from dyad.likelihood.base import Likelihood
-from dyad.likelihood.plackett_luce import CountsDraws
 from dyad.models.base import PLRanker, check_labels
 from dyad.models.trees.forest import has_plain_labels
 from dyad.rankings.algebra import (
@@ -122,6 +121,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
     """
 
     _uses = frozenset({"contexts", "items", "labels", "dyads"})
+    _takes_every_tie_rule = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "max_iter": [COUNT],
         "learning_rate": [_SHARE],
@@ -170,10 +170,6 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    @property
-    def _can_count_draws(self) -> bool:
-        return not isinstance(self._likelihood, CountsDraws)
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
         rng = check_random_state(self.random_state)
