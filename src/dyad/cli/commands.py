@@ -202,7 +202,20 @@ def _add_map(commands: Any) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", required=True, help="a .png, .svg or .pdf file"
     )
-    parser.add_argument("--focus", metavar="ID", help="a context to draw circles around")
+    parser.add_argument(
+        "--focus", metavar="ID", help="a context to mark, with circles through its three best items"
+    )
+    for side, count, which in ("context", 15, "spread over the map"), ("item", 30, "the best first"):
+        parser.add_argument(
+            f"--{side}-color", metavar="COLUMN", help=f"colour the {side}s by a column of their table"
+        )
+        parser.add_argument(
+            f"--{side}-labels",
+            type=int,
+            default=count,
+            metavar="N",
+            help=f"name up to N {side}s, {which} (default: %(default)s)",
+        )
     parser.add_argument(
         "--dissimilarity",
         choices=["log", "inverse", "rank"],

@@ -79,6 +79,7 @@ def _draw_map(model: BilinPL, rankings: Rankings, problem: str, path: Path) -> N
         context_color=problems["n_cities"],
         item_color=configurations["crossover"],
         focus=problem,
-        max_labels=4,
+        n_circles=1,
+        max_labels=_TOP,
     )
     print(f"The map is in {path}.")

@@ -12,7 +12,7 @@ from dyad._utils.messages import warn
 from dyad.persistence.atomic import new_file
 
 PICTURES = (".png", ".svg", ".pdf")
-_NO_GLYPH = r"Glyph \d+ .* missing from|Matplotlib currently does not support"
+_NO_GLYPH = r"Glyph \d+ .* missing from|Matplotlib currently does not support|matplotlib knows no font"
 
 
 def board_picture(table: pd.DataFrame) -> Any:
@@ -68,8 +68,8 @@ def picture_bytes(draw: Callable[[], Any], kind: str, *, for_page: bool = False)
     if caught and not for_page:
         warn(
             "matplotlib knows no font for some letters of the names, so the picture has boxes for "
-            "them; install one and clear matplotlib's cache, or write an .html page, which uses "
-            "the browser's fonts",
+            "them; install one and clear matplotlib's cache, or write a report as an .html "
+            "page, which uses the browser's fonts",
             UserWarning,
         )
     return file.getvalue()
@@ -77,6 +77,6 @@ def picture_bytes(draw: Callable[[], Any], kind: str, *, for_page: bool = False)
 
 def write_picture(draw: Callable[[], Any], path: Path) -> None:
     """Write a figure, atomically, in the format that the file's name ends in."""
-    content = picture_bytes(draw, path.suffix[1:].lower())
+    content = picture_bytes(draw, path.suffix[1:].lower() or "png")
     with new_file(path) as file:
         file.write(content)

@@ -7,12 +7,16 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.frames import as_pandas
+from dyad._utils.messages import warn
 from dyad._utils.typing import Floats
+from dyad.display.cells import printable
 from dyad.models.mixture.base import MixtureModel
-from dyad.plot.style import COLOURS, LITERAL, new_axes
+from dyad.plot.fonts import as_written, text_width
+from dyad.plot.style import COLOURS, new_axes
 from dyad.rankings.tables import read_table
 
-_MOST_TICKS = 40
+_MOST_NAMES = 300  # beyond these, a new figure grows no larger
+_NAME, _LEAST_NAME, _LETTER = 0.17, 0.07, 0.07  # in inches
 _MOST_WRITTEN = 14  # rows or columns whose cells still have room for a number
 
 
@@ -46,7 +50,7 @@ def coefficients(model: Any, ax: Any = None) -> Any:
     effects = getattr(model, "item_effects_", np.empty(0))
     if np.ndim(getattr(model, "coef_", 0)) != 2:
         if effects.any():
-            return _effect_bars(new_axes(ax, 7, 4), effects, model.item_names_)
+            return _effect_bars(ax, effects, model.item_names_)
         raise ValueError(f"{type(model).__name__} has no matrix W to draw")
     W = model.coef_
     rows = list(getattr(model, "feature_names_in_", range(len(W))))[: len(W)]
@@ -62,10 +66,12 @@ def coefficients(model: Any, ax: Any = None) -> Any:
     has_bars = effects.any() and side != "label"
     if not W.size:
         if has_bars:
-            return _effect_bars(new_axes(ax, 7, 4), effects, model.item_names_)
+            return _effect_bars(ax, effects, model.item_names_)
         raise ValueError(f"the matrix W of this {type(model).__name__} is empty")
     if has_bars:
-        ax = new_axes(ax, 8, np.clip(0.45 * len(W) + 6, 7, 12))
+        width, height = _size(rows, columns)
+        bars_width, bars_height = _size([], model.item_names_)
+        ax = new_axes(ax, max(8, width, bars_width), 1.5 * height + bars_height - 2)
         _effect_bars(_room_below(ax), effects, model.item_names_)
     ax = _heat_map(ax, W, rows, columns, "weight", "RdBu_r", -1)
     ax.set(xlabel=side, ylabel="context feature")
@@ -85,15 +91,17 @@ def _room_below(ax: Any) -> Any:
 
 
 def _effect_bars(ax: Any, effects: Floats, names: Any) -> Any:
+    width, height = _size([], names)
+    ax = new_axes(ax, max(7, width), height)
     order, title = np.argsort(-effects, kind="stable"), "item effect"
-    if len(order) > _MOST_TICKS:
+    half = max(1, min(_MOST_NAMES, int(_inches(ax.xaxis) / _LEAST_NAME)) // 2)
+    if len(order) > 2 * half:
         title += f"\n(extremes of {len(order):,})"
-        order = np.concatenate([order[: _MOST_TICKS // 2], order[-_MOST_TICKS // 2 :]])
+        order = np.concatenate([order[:half], order[-half:]])
     ax.bar(range(len(order)), effects[order], color=COLOURS[0])
     ax.axhline(0, color="0.4", linewidth=0.6)
     ax.set(ylabel=title, xlim=(-0.5, len(order) - 0.5))
     _name_ticks(ax.xaxis, names[order])
-    _turn_long_names(ax, 6)
     return ax
 
 
@@ -121,28 +129,48 @@ def loss_curves(model: Any, ax: Any = None) -> Any:
     return ax
 
 
+def _size(rows: Any, columns: Any) -> tuple[float, float]:
+    """Return the width and the height, in inches, of a figure with room for all the names."""
+
+    def side(along: Any, across: Any, margin: float) -> float:
+        cells = max(min(0.45 * len(along), 7), _NAME * min(len(along), _MOST_NAMES))
+        longest = max((text_width(printable(name)) for name in across), default=0)
+        return max(3.5, cells + margin) + _LETTER * min(longest, 100)
+
+    return side(columns, rows, 2.5), side(rows, columns, 1.5)
+
+
+def _inches(axis: Any) -> float:
+    return float(axis.axes.bbox.size["xy".index(axis.axis_name)] / axis.figure.dpi)
+
+
 def _name_ticks(axis: Any, names: Any) -> None:
-    ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
-    axis.set_ticks(ticks, [str(names[i]) for i in ticks], fontsize=8, **LITERAL)
-
-
-def _turn_long_names(ax: Any, inches: float) -> None:
-    if sum(len(label.get_text()) + 1 for label in ax.get_xticklabels()) > 8 * inches:
-        ax.tick_params(axis="x", labelrotation=90)
+    """Name every row or column, in smaller type if need be, or warn that there is no room."""
+    room = _inches(axis) / len(names)
+    step = int(np.ceil(_LEAST_NAME / room))
+    if step > 1:
+        warn(
+            f"there is room for only one in {step} of the {len(names):,} "
+            f"{'columns' if axis.axis_name == 'x' else 'rows'} to be named; pass larger axes",
+            UserWarning,
+        )
+    ticks = range(0, len(names), step)
+    texts = [printable(names[i]) for i in ticks]
+    axis.set_ticks(ticks, texts, fontsize=min(8, 62 * room * step), **as_written(texts))
+    if axis.axis_name == "x" and _LETTER * (max(map(text_width, texts)) + 1) > room * step:
+        axis.set_tick_params(labelrotation=90)
 
 
 def _heat_map(
     ax: Any, matrix: Floats, rows: Any, columns: Any, meaning: str, cmap: str, lowest: int
 ) -> Any:
     """Draw a matrix whose colours run from `lowest` times its largest size up to that size."""
-    height, width = np.clip(0.45 * np.array(matrix.shape) + (2, 3), 3.5, 10)
-    ax = new_axes(ax, width, height)
+    ax = new_axes(ax, *_size(rows, columns))
     top = float(np.abs(matrix).max()) or 1.0
     image = ax.imshow(matrix, cmap=cmap, vmin=lowest * top, vmax=top, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label=meaning)
     _name_ticks(ax.yaxis, rows)
     _name_ticks(ax.xaxis, columns)
-    _turn_long_names(ax, width)
     if max(matrix.shape) <= _MOST_WRITTEN:
         for (i, j), value in np.ndenumerate(matrix):
             if abs(value) >= 0.005 * top:

@@ -7,7 +7,9 @@ from unicodedata import east_asian_width
 
 from matplotlib import font_manager, rcParams
 
+from dyad._utils.messages import warn
 from dyad.display.cells import printable
+from dyad.plot.style import LITERAL
 
 _WIDEST = 40  # in Latin letters
 
@@ -30,21 +32,36 @@ def shortened(name: Any) -> str:
 
 
 def font_families(texts: Iterable[str]) -> list[str]:
-    """Return the usual font families, and then installed ones with the letters that they lack."""
+    """Return the usual font families, and then installed ones with the letters that they lack.
+
+    Letters that no font has get one warning. Matplotlib would give one for each, unless its font
+    of last resort, which has a box for every letter, is asked for by name.
+    """
     families = list(rcParams["font.family"])
     usual = font_manager.findfont(font_manager.FontProperties())
-    lacking = _lacking(usual, set("".join(texts)))
+    lacking = _lacking(usual, set("".join(texts)) - {"\n"})
     fonts = sorted(font_manager.fontManager.ttflist, key=lambda f: ("Sans" not in f.name, f.name))
     for font in fonts:
         if not lacking:
             break
-        # The last resort has a box for every letter.
         if (font.style, font.weight) == ("normal", 400) and "Resort" not in font.name:
             still = _lacking(font.fname, lacking)
             if still != lacking:
                 families.append(font.name)
             lacking = still
+    if lacking:
+        warn(
+            "matplotlib knows no font for some letters of the names, so the picture has boxes for "
+            "them; install one, such as Noto Sans, and clear matplotlib's cache",
+            UserWarning,
+        )
+        families += [font.name for font in fonts if "Resort" in font.name][:1]
     return families
+
+
+def as_written(texts: Iterable[str]) -> dict[str, Any]:
+    """Return the style of texts from the data: no markup, and fonts that have their letters."""
+    return {"fontfamily": font_families(texts), **LITERAL}
 
 
 def _lacking(path: str, letters: set[str]) -> set[str]:

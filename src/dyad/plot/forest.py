@@ -9,8 +9,8 @@ import pandas as pd
 from dyad._utils.frames import as_pandas
 from dyad._utils.messages import show_some
 from dyad._utils.typing import Floats
-from dyad.plot.fonts import font_families, shortened, text_width
-from dyad.plot.style import COLOURS, LITERAL, new_axes
+from dyad.plot.fonts import as_written, shortened, text_width
+from dyad.plot.style import COLOURS, new_axes
 
 _SCORES, _RANKS = ["score", "low", "high"], ["rank", "rank_low", "rank_high"]
 _AXES = {"elo": "Elo score", "logit": "score in logits"}
@@ -97,7 +97,7 @@ def forest(ax: Any, names: Sequence[Any], rows: Floats, headings: Sequence[int] 
     ax.set(xlim=(left, right), ylim=(n - 0.4, -0.6))
 
     ticks = _named_rows(n, int(np.ceil(n * _LEAST_ROW / room)), headings)
-    font = {"fontsize": 9, "fontfamily": font_families(texts), **LITERAL}
+    font = {"fontsize": 9, **as_written(texts)}
     ax.set_yticks(ticks, [texts[row] for row in ticks], **font)
     for row, label in zip(ticks, ax.get_yticklabels(), strict=True):
         if row in headings:

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.patheffects import withStroke
 
 from dyad._utils.typing import Floats
-from dyad.plot.style import LITERAL
 
 _ANGLES = np.radians([30, 150, -30, -150, 90, -90, 0, 180, 60, 120, -60, -120])
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -28,7 +27,21 @@ def overlapping(box: Floats, others: Floats) -> bool:
     return bool(((others[:, :2] < box[2:]) & (others[:, 2:] > box[:2])).all(axis=1).any())
 
 
-def place_labels(ax: Any, points: Floats, texts: Sequence[str], keep_clear: Floats) -> None:
+def spread_out(points: Floats, count: int) -> list[int]:
+    """Return up to `count` rows, each as far as can be from those before it."""
+    rows: list[int] = []
+    gaps = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    for _ in range(min(count, len(points))):
+        rows.append(int(gaps.argmax()))
+        distances = np.linalg.norm(points - points[rows[-1]], axis=1)
+        gaps = np.minimum(gaps, distances) if len(rows) > 1 else distances
+        gaps[rows[-1]] = -1
+    return rows
+
+
+def place_labels(
+    ax: Any, points: Floats, texts: Sequence[str], looks: Sequence[Any], keep_clear: Floats
+) -> None:
     """Label points in turn, each at the nearest free spot; a label without one is left out."""
     fix_layout(ax)
     unit = ax.figure.dpi / 72
@@ -36,8 +49,8 @@ def place_labels(ax: Any, points: Floats, texts: Sequence[str], keep_clear: Floa
     markers = ax.transData.transform(keep_clear)
     taken = np.hstack([markers - _MARKER_RADIUS * unit, markers + _MARKER_RADIUS * unit])
     halo = [withStroke(linewidth=2.5, foreground="white")]
-    for point, text in zip(points, texts, strict=True):
-        style = {"fontsize": 8, "ha": "center", "va": "center", "zorder": 6, **LITERAL}
+    for point, text, look in zip(points, texts, looks, strict=True):
+        style = {"fontsize": 8, "ha": "center", "va": "center", "zorder": 6, **look}
         trial = ax.text(*point, text, **style)
         half = trial.get_window_extent().size / 2 + 1.5 * unit
         trial.remove()

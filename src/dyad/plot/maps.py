@@ -1,6 +1,7 @@
 """Drawing an unfolding."""
 
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,20 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.patches import Circle
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from dyad._utils.frames import as_pandas, index_of
 from dyad._utils.typing import Floats
 from dyad.distribution import rank_marginals
-from dyad.plot.labels import fix_layout, overlapping, place_labels
-from dyad.plot.style import COLOURS, LITERAL, MARKERS, new_axes
+from dyad.plot.fonts import as_written, shortened
+from dyad.plot.labels import fix_layout, overlapping, place_labels, spread_out
+from dyad.plot.style import COLOURS, MARKERS, new_axes
 from dyad.rankings.ids import find_rows, match_rows
 from dyad.rankings.tables import read_table
 
 _MOST_CATEGORIES = 16
+_MOST_AVOIDED = 200  # contexts; more would leave the labels no room
 
 
 def unfolding(
@@ -33,6 +37,7 @@ def unfolding(
     n_circles: int = 3,
     n_ranks: int = 0,
     max_labels: int = 30,
+    max_context_labels: int = 0,
 ) -> Any:
     """Draw a map: contexts as triangles, and items as named dots (Figs. 5, 6 and 8).
 
@@ -56,6 +61,7 @@ def unfolding(
         The best items are named first. A name for which there is no room is left out.
     """
     check_is_fitted(fitted)
+    check_scalar(max_context_labels, "max_context_labels", Integral, min_val=0)
     ax = new_axes(ax, 8, 6)
     legend = _Legend(ax)
     test = as_pandas(test)
@@ -76,28 +82,44 @@ def unfolding(
     else:
         _coloured(legend, items, colours, np.full(len(items), ""), "plasma", style)
 
-    utilities, keep_clear = fitted.utilities_.mean(axis=0), items
-    texts = [str(name) for name in fitted.item_names_]
+    utilities, caption = fitted.utilities_.mean(axis=0), ""
+    texts = [shortened(name) for name in fitted.item_names_]
+    rows = spread_out(contexts, max_context_labels)
+    keep_clear = np.vstack([items, contexts if len(contexts) <= _MOST_AVOIDED else contexts[rows]])
     if focus is not None:
         row = find_rows(pd.Index(fitted.context_names_), [focus], "the mapped contexts")[0]
-        utilities, keep_clear = fitted.utilities_[row], np.vstack([items, contexts[row]])
+        utilities, keep_clear = fitted.utilities_[row], np.vstack([keep_clear, contexts[row]])
         star = style | {"s": 170, "color": "black", "edgecolors": "white", "zorder": 5}
         legend.scatter(f"context {focus}", *contexts[row], marker="*", **star)
         radii = np.linalg.norm(items - contexts[row], axis=1)[np.argsort(-utilities)[:n_circles]]
         line: dict[str, Any] = {"color": "0.25", "linestyle": ":", "linewidth": 0.9, "zorder": 3}
         for radius in radii:
             ax.add_artist(Circle(contexts[row], radius, fill=False, **line))
+        caption = _explain_circles(len(radii), shortened(focus))
         if n_ranks:
             texts = [
                 f"{text}\n{_likely_ranks(marginals, n_ranks)}"
                 for text, marginals in zip(texts, rank_marginals(utilities), strict=True)
             ]
 
-    _frame(ax)
-    legend.draw()
     named = np.argsort(-utilities, kind="stable")[:max_labels]
-    place_labels(ax, items[named], [texts[item] for item in named], keep_clear)
+    texts = [texts[item] for item in named] + [shortened(n) for n in fitted.context_names_[rows]]
+    font = as_written([*texts, caption, *legend.names, *(bar.get_text() for bar in legend.bars)])
+    looks = [font] * len(named) + [font | {"color": "0.4", "fontsize": 7}] * len(rows)
+    _frame(ax)
+    legend.draw(caption, font)
+    place_labels(ax, np.vstack([items[named], contexts[rows]]), texts, looks, keep_clear)
     return ax
+
+
+def _explain_circles(count: int, focus: str) -> str:
+    if not count:
+        return ""
+    if count == 1:
+        where = f"The dotted circle passes through the best item for {focus}."
+    else:
+        where = f"The dotted circles pass through the {count} best items for {focus}."
+    return f"{where}\nOn a circle, items are about equally good for it; further out, they are worse."
 
 
 def thumbnails(
@@ -143,28 +165,34 @@ class _Legend:
         self.ax = ax
         self._earlier = ax.get_legend_handles_labels()
         self._points: list[Any] = []
-        self._names: list[str] = []
+        self.names: list[str] = []
+        self.bars: list[Any] = []  # the titles of colour bars
 
     def scatter(self, name: str, *coordinates: Any, **style: Any) -> None:
         self._points.append(self.ax.scatter(*coordinates, label=name, **style))
-        self._names.append(name)
+        self.names.append(shortened(name))
 
-    def draw(self) -> None:
+    def draw(self, caption: str, font: dict[str, Any]) -> None:
         handles, labels = self._earlier
         legend = self.ax.legend(
             [*handles, *self._points],
-            [*labels, *[""] * len(self._names)],
+            [*labels, *[""] * len(self.names)],
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             ncols=5,
             frameon=False,
             fontsize=9,
+            title=caption,
+            title_fontsize=8,
         )
-        ours = slice(-len(self._names), None)
+        ours = slice(-len(self.names), None)
         for handle in legend.legend_handles[ours]:
-            handle.set(sizes=[55], alpha=1)
-        for text, name in zip(legend.get_texts()[ours], self._names, strict=True):
-            text.set(text=name, **LITERAL)
+            handle.set(sizes=[max(55, *handle.get_sizes())], alpha=1)
+        for text, name in zip(legend.get_texts()[ours], self.names, strict=True):
+            text.set(text=name, **font)
+        legend.get_title().set(color="0.25", multialignment="center")
+        for text in legend.get_title(), *self.bars:
+            text.set(**font)
 
 
 def _plane(points: Floats) -> Floats:
@@ -231,7 +259,8 @@ def _coloured(
                 *points[rows].T, c=numbers[rows], marker=marker or "o", **limits, **style
             )
         bar = ax.figure.colorbar(drawn, ax=ax, shrink=0.6, pad=0.02)
-        bar.set_label("" if values.name is None else str(values.name), **LITERAL)
+        bar.set_label("" if values.name is None else shortened(values.name))
+        legend.bars.append(bar.ax.yaxis.label)
         bar.solids.set_alpha(1)
         return
     codes, categories = pd.factorize(values, sort=True, use_na_sentinel=False)
