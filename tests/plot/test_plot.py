@@ -1,9 +1,10 @@
-from itertools import combinations
+from io import BytesIO
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import rcParams
+from matplotlib import font_manager, pyplot, rcParams
 from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnnotationBbox
 from matplotlib.text import Text
@@ -71,6 +72,7 @@ def test_circles_and_ranks_belong_to_the_focus(model, fitted, ax):
     assert circle.radius == pytest.approx(
         np.linalg.norm(fitted.context_embedding_[70] - fitted.item_embedding_[best])
     )
+    assert "passes through the best item for tsp080" in ax.get_legend().get_title().get_text()
     assert (
         label.get_text()
         == f"{DATA.item_names[best]}\n1: {model.predict_proba(DATA[70])[0, best]:.2f}"
@@ -154,9 +156,13 @@ def test_colours_of_other_contexts_are_refused_and_polars_goes_by_position(fitte
 def test_item_effects_are_drawn(ax):
     model = BilinPL(item_effects=True, alpha=1).fit(DATA[:20])
     bars = plot.coefficients(model, ax).figure.axes[1]
-    order = np.argsort(-model.item_effects_)[np.r_[:20, -20:0]]
+    order = np.argsort(-model.item_effects_)
     assert_array_equal([bar.get_height() for bar in bars.patches], model.item_effects_[order])
     assert [text.get_text() for text in bars.get_xticklabels()] == list(model.item_names_[order])
+    narrow = plot.coefficients(model, Figure(figsize=(4, 6)).subplots()).figure.axes[1]
+    heights = [bar.get_height() for bar in narrow.patches]
+    assert_array_equal(heights, model.item_effects_[order[np.r_[:22, -22:0]]])
+    assert "extremes of 72" in narrow.get_ylabel()
 
     ranks = [[1, 2, 3], [1, 3, 2], [2, 1, 3]]
     model.fit([[0], [1], [3]], ranks)
@@ -171,3 +177,42 @@ def test_loss_curves_of_boosting(ax):
     model = BoostedPL(max_iter=3, early_stopping=True, random_state=0).fit(DATA[:20])
     assert plot.loss_curves(model, ax).lines[2].get_xdata()[0] == model.n_iter_
     assert ax.get_xlabel() == "round"
+
+
+def test_the_named_contexts_lie_far_apart(ax):
+    utilities = -np.abs(np.linspace(0, 1, 9)[:, None] - np.linspace(0, 1, 4))
+    fitted = DyadicUnfolding().fit(pd.DataFrame(utilities, list("abcdefghi")))
+    fitted.plot(ax, max_labels=0, max_context_labels=3)
+    places = {label.get_text(): label.xy for label in ax.texts}
+    assert_allclose([places[name] for name in "aei"], fitted.context_embedding_[::4])
+    assert labels.spread_out(np.zeros((3, 2)), 5) == [0, 1, 2]
+
+
+def test_every_coefficient_is_named_or_there_is_a_warning():
+    rng, names = np.random.default_rng(0), [f"feature {k}" for k in range(45)]
+    X = pd.DataFrame(rng.normal(size=(50, 45)), columns=names)
+    model = BilinPL(alpha=10).fit(X, rng.random((50, 3)).argsort(axis=1) + 1)
+    ax = plot.coefficients(model)
+    ax.figure.draw_without_rendering()
+    pyplot.close(ax.figure)
+    rows = ax.get_yticklabels()
+    assert [row.get_text() for row in rows] == [*names, "(intercept)"]
+    assert not any(a.overlaps(b) for a, b in pairwise(map(Text.get_window_extent, rows)))
+    with pytest.warns(UserWarning, match="one in 3 of the 46 rows"):
+        plot.coefficients(model, Figure(figsize=(4, 2)).subplots())
+
+
+def test_letters_that_no_font_has_get_one_warning(ax, monkeypatch):
+    fonts = font_manager.fontManager.ttflist
+    kept = [font for font in fonts if font.name == "DejaVu Sans" or "Resort" in font.name]
+    if not any("Resort" in font.name for font in kept):
+        pytest.skip("this matplotlib has no font of last resort")
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", kept)
+    names = ["寿司", "天ぷら", "فلافل", "पनीर"]
+    utilities = -np.abs(np.linspace(0, 1, 4)[:, None] - np.linspace(0, 1, 4))
+    fitted = DyadicUnfolding().fit(pd.DataFrame(utilities, names, names))
+    sizes = pd.Series(range(4), names, name="大小")
+    with pytest.warns(UserWarning, match="knows no font") as caught:
+        fitted.plot(ax, focus="寿司", context_color=names, item_color=sizes)
+    assert len(caught) == 1
+    ax.figure.savefig(BytesIO(), dpi=30)  # a further warning would be an error

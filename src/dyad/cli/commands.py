@@ -205,9 +205,14 @@ def _add_map(commands: Any) -> None:
     parser.add_argument(
         "--focus", metavar="ID", help="a context to mark, with circles through its three best items"
     )
-    for side, count, which in ("context", 15, "spread over the map"), ("item", 30, "the best first"):
+    for side, count, which in (
+        ("context", 15, "spread over the map"),
+        ("item", 30, "the best first"),
+    ):
         parser.add_argument(
-            f"--{side}-color", metavar="COLUMN", help=f"colour the {side}s by a column of their table"
+            f"--{side}-color",
+            metavar="COLUMN",
+            help=f"colour the {side}s by a column of their table",
         )
         parser.add_argument(
             f"--{side}-labels",

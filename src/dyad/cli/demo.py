@@ -80,6 +80,6 @@ def _draw_map(model: BilinPL, rankings: Rankings, problem: str, path: Path) -> N
         item_color=configurations["crossover"],
         focus=problem,
         n_circles=1,
-        max_labels=_TOP,
+        max_labels=3,
     )
     print(f"The map is in {path}.")

@@ -40,12 +40,13 @@ def run(args: argparse.Namespace) -> None:
         if place < 0:
             raise ValueError(f"--focus: there is no context {focus!r}")
         focus = fitted.context_names_[place]
+    item_color = _item_colours(model, args, reading, fitted.item_names_)
     draw(
         fitted,
         args.output,
         focus=focus,
-        context_color=context_color,
-        item_color=_item_colours(model, args, reading, fitted.item_names_),
+        context_color=_named(context_color, fitted.context_names_),
+        item_color=_named(item_color, fitted.item_names_),
         max_labels=args.item_labels,
         max_context_labels=args.context_labels,
     )
@@ -92,7 +93,12 @@ def _item_colours(
         return values  # the table's rows are the items
     wanted = pd.Index(names)
     ids = side_ids(sheet, options.item or model._schema.inputs.labels().name, wanted)
-    return values.iloc[find_rows(ids, wanted, sheet.name)].reset_index(drop=True)
+    return values.iloc[find_rows(ids, wanted, sheet.name)]
+
+
+def _named(values: pd.Series | None, names: Any) -> pd.Series | None:
+    """Index a column by names, lest its row numbers be taken for ids."""
+    return None if values is None else values.set_axis(names)
 
 
 def _column(sheet: Sheet, name: str) -> pd.Series:

@@ -12,7 +12,9 @@ from dyad._utils.messages import warn
 from dyad.persistence.atomic import new_file
 
 PICTURES = (".png", ".svg", ".pdf")
-_NO_GLYPH = r"Glyph \d+ .* missing from|Matplotlib currently does not support|matplotlib knows no font"
+_NO_GLYPH = (
+    r"Glyph \d+ .* missing from|Matplotlib currently does not support|matplotlib knows no font"
+)
 
 
 def board_picture(table: pd.DataFrame) -> Any:

@@ -21,7 +21,29 @@ _MOST_WRITTEN = 14  # rows or columns whose cells still have room for a number
 
 
 def rank_marginals(marginals: Any, ax: Any = None, *, item_names: Any = None) -> Any:
-    """Draw one context's M[item, position], with the items in the order of their mean rank."""
+    """Draw one context's probability of each item at each rank, as a heat map.
+
+    Parameters
+    ----------
+    marginals : (K, positions) array or DataFrame
+        M[item, position]. The items are drawn in the order of their mean rank.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+    item_names : (K,) array, optional
+        By default, the frame's index, or the rows' numbers.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from dyad import plot
+    >>> ax = plot.rank_marginals([[0.2, 0.8], [0.8, 0.2]], item_names=["tea", "coffee"])
+    >>> [name.get_text() for name in ax.get_yticklabels()]
+    ['coffee', 'tea']
+    """
     marginals = as_pandas(marginals)
     if np.ndim(marginals) == 3 and len(marginals) == 1:
         marginals = marginals[0]
@@ -39,10 +61,30 @@ def rank_marginals(marginals: Any, ax: Any = None, *, item_names: Any = None) ->
 
 
 def coefficients(model: Any, ax: Any = None) -> Any:
-    """Draw W of a `BilinPL`, `LinPL` or `SiDRa`, in the features' own units, and any item effects.
+    """Draw a linear model's matrix W, in the features' own units, and any item effects.
 
     The effects of plain labels are a row of the matrix. Those of items with features are bars
-    below it: of more than 40 items, the 20 highest and the 20 lowest.
+    below it: all that there is room to name, or else the highest and the lowest.
+
+    Parameters
+    ----------
+    model : BilinPL, LinPL or SiDRa
+        A fitted model. Of another model with item effects, only the bars are drawn.
+    ax : Axes, optional
+        A new figure grows to name up to 300 rows and columns. If the axes have no room for every
+        name, evenly spaced ones are written, with a warning.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from dyad import BilinPL, plot
+    >>> model = BilinPL(alpha=1).fit([[0], [1], [3]], [[1, 2, 3], [1, 3, 2], [2, 1, 3]])
+    >>> plot.coefficients(model).get_ylabel()
+    'context feature'
     """
     check_is_fitted(model)
     if isinstance(model, MixtureModel):
@@ -106,7 +148,28 @@ def _effect_bars(ax: Any, effects: Floats, names: Any) -> Any:
 
 
 def loss_curves(model: Any, ax: Any = None) -> Any:
-    """Draw the loss for each epoch of a network or round of a `BoostedPL`, and where it stopped."""
+    """Draw the loss for each epoch of a network or round of a `BoostedPL`, and where it stopped.
+
+    Parameters
+    ----------
+    model : PLNet, DeepPL or BoostedPL
+        A fitted model.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from dyad import PLNet, plot
+    >>> ranks = [[1, 2, 3], [1, 3, 2], [2, 1, 3], [3, 2, 1]]
+    >>> model = PLNet(tol=0.1, random_state=0).fit([[0], [1], [2], [3]], ranks)
+    >>> plot.loss_curves(model).get_xlabel()
+    'epoch'
+    """
     check_is_fitted(model)
     if not hasattr(model, "loss_curve_"):
         raise ValueError(f"{type(model).__name__} has no loss curve to draw")

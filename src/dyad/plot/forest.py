@@ -31,6 +31,18 @@ def leaderboard(table: Any, ax: Any = None) -> Any:
     ax : Axes, optional
         New axes have room for 400 names. Where rows are too many for the axes, all are drawn,
         and evenly spaced ones are named.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> from dyad import BilinPL, Rankings, plot
+    >>> model = BilinPL(alpha=1).fit(Rankings.from_ranks([[1, 2, 3], [1, 3, 2], [2, 1, 3]]))
+    >>> plot.leaderboard(model.leaderboard()).get_xlabel()
+    'Elo score, with 95% interval'
     """
     table = _checked(table)
     names: list[Any] = []

@@ -39,13 +39,14 @@ def unfolding(
     max_labels: int = 30,
     max_context_labels: int = 0,
 ) -> Any:
-    """Draw a map: contexts as triangles, and items as named dots (Figs. 5, 6 and 8).
+    """Draw a map: contexts as triangles, and items as named dots.
 
     Parameters
     ----------
     fitted : DyadicUnfolding
         Its first two dimensions are drawn.
     ax : Axes, optional
+        Where to draw; by default, on a new figure.
     test : (n,) mask, optional
         The mapped contexts to draw as test contexts, upside down.
     new_points : (m, n_components) array, optional
@@ -53,12 +54,35 @@ def unfolding(
     context_color, item_color : one value for each context or item, optional
         Numbers get a colour bar, and anything else a legend. A Series is joined by its index.
     focus : a context's name, optional
-        Marks it, and draws isopreference circles around it, through its best items.
+        Marks it with a star, and draws isopreference circles around it: items on one circle are
+        about equally good for it, and those further out are worse. A caption says so.
     n_circles : int
+        With `focus`, a circle passes through each of this many of its best items.
     n_ranks : int
         With `focus`, how many of each item's most probable ranks to write, as rank: probability.
     max_labels : int
         The best items are named first. A name for which there is no room is left out.
+    max_context_labels : int
+        How many contexts to name, in grey. They are chosen to lie far apart.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. Figures 5, 6 and 8.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad import DyadicUnfolding, plot
+    >>> utilities = -np.abs(np.linspace(0, 1, 8)[:, None] - np.linspace(0, 1, 4))
+    >>> ax = plot.unfolding(DyadicUnfolding().fit(utilities), focus=0, max_labels=1)
+    >>> [name.get_text() for name in ax.texts]
+    ['0']
     """
     check_is_fitted(fitted)
     check_scalar(max_context_labels, "max_context_labels", Integral, min_val=0)
@@ -119,16 +143,45 @@ def _explain_circles(count: int, focus: str) -> str:
         where = f"The dotted circle passes through the best item for {focus}."
     else:
         where = f"The dotted circles pass through the {count} best items for {focus}."
-    return f"{where}\nOn a circle, items are about equally good for it; further out, they are worse."
+    return (
+        f"{where}\nOn a circle, items are about equally good for it; further out, they are worse."
+    )
 
 
 def thumbnails(
     points: Any, images: Any, ax: Any = None, *, size: float = 22, cmap: Any = "gray_r"
 ) -> Any:
-    """Draw images at their points (Fig. 10); one that would cover an earlier one is only a dot.
+    """Draw images at their points; one that would cover an earlier one is only a dot.
 
-    `points` is an embedding, such as `item_embedding_`. `images` are arrays as `imshow` takes
-    them, one for each point, and `size` is their longer side, in points.
+    Parameters
+    ----------
+    points : (n, n_components) array
+        An embedding, such as `item_embedding_`. Its first two dimensions are drawn.
+    images : n arrays
+        One for each point, as `imshow` takes them. A Series is joined by its index.
+    ax : Axes, optional
+        Where to draw; by default, on a new figure.
+    size : float
+        An image's longer side, in typographic points.
+    cmap : str or Colormap
+        The colours of images that have one channel.
+
+    Returns
+    -------
+    Axes
+        The axes that were drawn on.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. Figure 10.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad import plot
+    >>> len(plot.thumbnails([[0, 0], [1, 1]], [np.eye(4), np.tri(4)]).artists)
+    2
     """
     table, images = read_table(as_pandas(points), "points"), as_pandas(images)
     points = _plane(table.values)

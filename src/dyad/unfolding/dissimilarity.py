@@ -1,4 +1,7 @@
-"""From utilities to dissimilarities: the transforms t₁, t₂ and t₃ of section 7.2."""
+"""From utilities to dissimilarities.
+
+These are the transforms t₁, t₂ and t₃ of Schäfer and Hüllermeier (2018), section 7.2.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Dyadic unfolding (section 7.2)."""
+"""Dyadic unfolding, as in section 7.2 of Schäfer and Hüllermeier (2018)."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -38,7 +38,7 @@ _PLACING_CELLS = 1 << 19
 class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
     """A map of contexts and items, on which each context lies near the items that it prefers.
 
-    It minimises a weighted stress (eqs. 37 and 40) by SMACOF. To map a model, use `dyad.unfold`.
+    It minimises a weighted stress by SMACOF. To map a model, use `dyad.unfold`.
 
     Parameters
     ----------
@@ -49,27 +49,53 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         How a worth v = exp(u) becomes a distance: −log v, 1/v, or its rank in the whole matrix.
         "log" and "rank" are scaled to run from 0 to 1.
     n_components : int
+        The map's dimensions.
     init : "classical", "svd", "random" or (contexts + items, n_components) array
         "classical" is the paper's start, which tends to put contexts and items on two sides.
         "svd" mixes them, and often ends at a lower stress when `alpha` and `beta` are 0.
     max_iter : int
+        The most iterations; reaching it gives a warning.
     tol : float
         The iteration stops when the squared stress falls by less.
     random_state : int, RandomState or None
+        Seeds the random start.
     n_jobs : int, optional
+        Threads; by default, all cores.
     verbose : bool or "auto"
+        Whether to show progress; "auto" shows that of a long run on a terminal.
 
     Attributes
     ----------
     context_embedding_, item_embedding_ : (n, n_components) and (K, n_components) arrays
+        The points.
     stress_ : float
         √(Σ w (δ − d)² / Σ w δ²).
     n_iter_ : int
+        The iterations that were run.
     stress_curve_ : (n_iter_ + 1,) array
+        The stress of the start, and after each iteration.
     context_tau_ : (n,) array
         Kendall's tau between each context's ranking and its distances to the items.
     utilities_ : (n, K) array
+        The utilities that were mapped.
     context_names_, item_names_ : arrays
+        The frame's index and columns, or else numbers from 0.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. Section 7.2, equations 37 and 40.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad import DyadicUnfolding
+    >>> utilities = -np.abs(np.linspace(0, 1, 8)[:, None] - np.linspace(0, 1, 4))
+    >>> fitted = DyadicUnfolding().fit(utilities)
+    >>> fitted.context_embedding_.shape, fitted.item_embedding_.shape
+    ((8, 2), (4, 2))
+    >>> fitted.score() > 0.9
+    True
     """
 
     _wire_attributes: ClassVar[dict[str, str]] = {
@@ -113,10 +139,20 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         self.verbose = verbose
 
     def fit(self, utilities: Any, contexts: Any = None, items: Any = None) -> Self:
-        """Map an (n, K) matrix of utilities, taken as they are.
+        """Map a matrix of utilities, taken as they are.
 
-        `contexts` and `items` are feature tables, which a positive `alpha` and `beta` need.
-        Their Euclidean distances are divided by the largest, so scale the features first.
+        Parameters
+        ----------
+        utilities : (n, K) array or DataFrame
+            A row for each context and a column for each item; higher is better.
+        contexts, items : tables, optional
+            The features, which a positive `alpha` and `beta` need. Their Euclidean distances are
+            divided by the largest, so scale the features first.
+
+        Returns
+        -------
+        DyadicUnfolding
+            This map, fitted.
         """
         self._validate_params()
         if self.gamma == 0:
@@ -233,7 +269,20 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         return np.concatenate(taus), spread / size if size else 0.0
 
     def score(self, utilities: Any = None, contexts: Any = None) -> float:
-        """Return the mean tau between rankings and distances: of new or the fitted contexts."""
+        """Return how well the map's distances keep the rankings.
+
+        Parameters
+        ----------
+        utilities : (m, K) array or DataFrame, optional
+            Those of new contexts, as in `transform`. By default, the fitted contexts are scored.
+        contexts : table, optional
+            As in `transform`.
+
+        Returns
+        -------
+        float
+            The mean of Kendall's tau between a context's ranking and its distances to the items.
+        """
         check_is_fitted(self)
         if utilities is None:
             return float(np.nanmean(self.context_tau_))
@@ -252,8 +301,18 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
     def transform(self, utilities: Any, contexts: Any = None) -> Floats:
         """Place new contexts on the fitted map, which stays as it is.
 
-        `utilities` has a column for each mapped item. After `dyad.unfold`, pass the model's
-        `decision_function` as it comes. `contexts` are needed if `alpha` is positive.
+        Parameters
+        ----------
+        utilities : (m, K) array or DataFrame
+            A column for each mapped item. After `dyad.unfold`, pass the model's
+            `decision_function` as it comes.
+        contexts : table, optional
+            Their features, which are needed if `alpha` is positive.
+
+        Returns
+        -------
+        (m, n_components) array
+            The new contexts' points.
         """
         check_is_fitted(self)
         table = self._read(utilities)
@@ -275,18 +334,57 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         return points
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
-        """Draw the map and return the axes; the options are those of `dyad.plot.unfolding`."""
+        """Draw the map.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default, on a new figure.
+        **options
+            Those of `dyad.plot.unfolding`.
+
+        Returns
+        -------
+        Axes
+            The axes that were drawn on.
+        """
         from dyad.plot import unfolding  # matplotlib is slow to import
 
         return unfolding(self, ax, **options)
 
 
 def unfold(model: Any, X: Any, items: Any = None, **options: Any) -> DyadicUnfolding:
-    """Return the fitted `DyadicUnfolding` of a model's utilities for contexts X and `items`.
+    """Map a model's contexts and items, so that each context lies near the items that it prefers.
 
-    The arguments are those of the model's `decision_function`, or of `SiDRa.similarity`. A model
-    that only ever compares items within one context leaves each row's offset free, so each
-    row's log-sum-exp is subtracted first. `options` go to `DyadicUnfolding`.
+    A model that only ever compares items within one context leaves each row's offset free, so
+    each row's log-sum-exp is subtracted from the utilities first.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted ranker or `SiDRa`, or a pipeline that ends in one.
+    X, items
+        The contexts and the items, as in the model's `decision_function`, or `SiDRa.similarity`.
+        Every item is mapped, whether or not a context's ranking lists it.
+    **options
+        The parameters of `DyadicUnfolding`.
+
+    Returns
+    -------
+    DyadicUnfolding
+        The fitted map.
+
+    References
+    ----------
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. Section 7.2.
+
+    Examples
+    --------
+    >>> from dyad import BilinPL, unfold
+    >>> X, ranks = [[0], [1], [2], [3]], [[1, 2, 3], [2, 1, 3], [3, 1, 2], [3, 2, 1]]
+    >>> unfold(BilinPL(alpha=1).fit(X, ranks), X).item_embedding_.shape
+    (3, 2)
     """
     unfolding = DyadicUnfolding(**options)
     items = list(items) if isinstance(items, Iterator) else items

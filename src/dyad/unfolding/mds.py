@@ -36,7 +36,7 @@ def smacof(
     n_jobs: int | None = None,
     verbose: bool | str = "auto",
 ) -> SmacofResult:
-    """Place points so that their distances match dissimilarities: minimise Σ w (δ − d)² (eq. 39).
+    """Place points so that their distances match dissimilarities: minimise Σ w (δ − d)².
 
     Parameters
     ----------
@@ -47,19 +47,38 @@ def smacof(
     init : "classical", "random" or (n, n_components) array
         By default classical scaling, with the mean dissimilarity for pairs without weight.
     max_iter : int
+        The most iterations; reaching it gives a warning.
     tol : float
         The iteration stops when the squared stress falls by less.
     n_components : int, optional
         By default 2, or the width of `init`.
     random_state : int, RandomState or None
+        Seeds the random start.
     n_jobs : int, optional
         Threads; by default, all cores. The result does not depend on it.
     verbose : bool or "auto"
+        Whether to show progress; "auto" shows that of a long run on a terminal.
 
     Returns
     -------
-    result
+    SmacofResult
         With `embedding`, `stress`, `n_iter` and `stress_curve`.
+
+    References
+    ----------
+    de Leeuw (1977). Applications of convex analysis to multidimensional scaling. Recent
+    Developments in Statistics.
+
+    Schäfer and Hüllermeier (2018). Dyad ranking using Plackett-Luce models based on joint feature
+    representations. Machine Learning 107. Equation 39.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dyad import smacof
+    >>> points = smacof([[0, 3, 4], [3, 0, 5], [4, 5, 0]]).embedding
+    >>> print(np.linalg.norm(points[1] - points[2]).round(3))
+    5.0
     """
     delta, weights, init = _labelled(delta), _labelled(weights), as_pandas(init)
     if n_components is None:

@@ -110,5 +110,5 @@ def ids_in(entries: Entries, options: Options, name: str) -> pd.Categorical:
         sheet, rows = side, features.join(owner, known, side.name, sheet, rows)[owner.codes]
     column = sheet.find(name)
     ids = sheet.ids(column)
-    features.require_constant(sheet, column, ids, ranking, rows, "a ranking has one cluster")
+    features.require_constant(sheet, column, ids, ranking, rows, "a ranking needs one value")
     return ids[features.first_rows(ranking, rows)]
