@@ -40,6 +40,7 @@ def tastes(
     Parameters
     ----------
     model : MixedPL or LatentClassPL
+        A fitted model.
     ax : Axes or Figure, optional
         The panels take the place of axes. An empty figure is sized to hold them.
     names : list of str, optional
@@ -50,16 +51,17 @@ def tastes(
     Returns
     -------
     list of Axes
+        The panels, row by row.
 
     Examples
     --------
     >>> import numpy as np
     >>> from matplotlib.figure import Figure
-    >>> from dyad import LatentClassPL, Rankings
+    >>> from dyad import LatentClassPL, Rankings, plot
     >>> rng = np.random.default_rng(0)
     >>> scores = rng.choice([-1, 1], (300, 1)) * np.arange(4) + rng.gumbel(size=(300, 4))
     >>> model = LatentClassPL(random_state=0).fit(Rankings.from_scores(scores))
-    >>> len(tastes(model, Figure()))
+    >>> len(plot.tastes(model, Figure()))
     4
     """
     if not isinstance(model, MixedPL | LatentClassPL):
