@@ -312,6 +312,23 @@ class MixtureRanker(MixtureModel):
         ----------
         Daly, Hess and Train (2012). Assuring finite moments for willingness to pay in random
         coefficient models. Transportation 39.
+
+        Examples
+        --------
+        Everybody minds the price alike, and a unit of speed is worth two of it on average.
+
+        >>> import numpy as np, pandas as pd
+        >>> import dyad
+        >>> rng = np.random.default_rng(0)
+        >>> offers = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["price", "speed"])
+        >>> offers["task"], offers["person"] = offers.index // 5, offers.index // 20
+        >>> tastes = rng.normal(2, 1, size=150)[offers["person"]]
+        >>> offers["appeal"] = tastes * offers["speed"] - offers["price"] + rng.gumbel(size=3000)
+        >>> columns = {"ranking": "task", "context": "person", "score": "appeal"}
+        >>> rankings = dyad.read(offers, dyad_features=["price", "speed"], **columns)
+        >>> model = dyad.MixedPL(random={"speed": "normal"}, n_draws=100, random_state=0)
+        >>> model.fit(rankings).willingness_to_pay("price")["wtp"].round().to_dict()
+        {'speed': 2.0}
         """
         z_crit, (root, _) = critical_value(level), self._root(robust, weight_type)
         money, population = self._design.price(price, self._one_context), self._sample_of(X)
