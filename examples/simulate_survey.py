@@ -21,8 +21,20 @@ COFFEES = pd.DataFrame(
 )
 
 
+def repeated_choices(rng: np.random.Generator) -> pd.DataFrame:
+    """Let 150 people, whose tastes differ, each choose eight times among three offers."""
+    task = np.arange(150 * 8).repeat(3)
+    offers = pd.DataFrame({"person": task // 8, "task": task})
+    offers["price"] = rng.uniform(2, 4, len(task)).round(1)
+    offers["organic"] = rng.integers(2, size=len(task))
+    thrift = rng.lognormal(0, 0.5, 150)[offers["person"]]
+    zeal = rng.normal(1, 1.5, 150)[offers["person"]]
+    appeal = zeal * offers["organic"] - thrift * offers["price"] + rng.gumbel(size=len(task))
+    return offers.assign(chosen=(appeal == appeal.groupby(task).transform("max")).astype(int))
+
+
 def main(folder: Path) -> None:
-    """Write the answers, the coffees, and an offer with one more."""
+    """Write the answers, the coffees, an offer with one more, and a second study's choices."""
     rng = np.random.default_rng(0)
     student = rng.integers(2, size=400)
     price, light, organic = COFFEES.assign(roast=COFFEES["roast"] == "light").to_numpy(float).T
@@ -37,6 +49,7 @@ def main(folder: Path) -> None:
     answers.to_csv(folder / "answers.csv", sep=";", index=False)
     for name, table in ("coffees", COFFEES), ("offer", offer):
         table.to_csv(folder / f"{name}.csv", sep=";", decimal=",")
+    repeated_choices(rng).to_csv(folder / "choices.csv", index=False)
 
 
 if __name__ == "__main__":

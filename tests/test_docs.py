@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import tutorials
 
 from dyad.cli import main
 
@@ -30,9 +31,7 @@ def blocks(language):
 
 @pytest.fixture
 def among_the_files(tmp_path, monkeypatch):
-    for folder in "examples/survey", "examples/arena", "examples/films", "src/dyad/data/ga_tsp":
-        shutil.copytree(ROOT / folder, tmp_path, dirs_exist_ok=True)
-    shutil.copytree(ROOT / "examples/puzzles", tmp_path / "puzzles")
+    tutorials.copy_examples(tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
@@ -40,6 +39,17 @@ def among_the_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("example", blocks("python"))
 def test_examples_run(example):
     exec(example, {})
+
+
+@pytest.mark.usefixtures("among_the_files")
+@pytest.mark.parametrize("page", tutorials.TUTORIALS, ids=lambda page: page.name)
+def test_tutorials_print_and_draw_what_is_shown(page):
+    for printed, shown in tutorials.run(page):
+        assert re.sub(NUMBER, "", printed).split() == re.sub(NUMBER, "", shown).split()
+        # They round to two places, so the last digit may turn.
+        assert numbers(printed) == pytest.approx(numbers(shown), abs=0.011)
+    pictures = re.findall(r"images/tutorials/(.*?)\)", read(page))
+    assert pictures == [picture.name for picture in Path().glob("*.png")] != []
 
 
 @pytest.mark.usefixtures("among_the_files")
@@ -83,7 +93,7 @@ def with_tolerance(line):
     ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + tutorials.TUTORIALS, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page)):
         target = page.parent / path if path else page
