@@ -11,7 +11,7 @@ EXTRA = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], \
 	sep='\n')"
 
-.PHONY: demo test test-checked test-sanitized gpu fuzz lint wheel bench experiments records defaults clean
+.PHONY: demo test test-checked test-sanitized gpu fuzz lint docs pictures wheel bench experiments records defaults clean
 
 demo: $(VENV)/built
 	$(BIN)/dyad demo
@@ -52,6 +52,14 @@ lint: $(VENV)/built $(VENV)/lint.txt
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+docs: $(VENV)/built $(VENV)/docs.txt
+	$(BIN)/python -m sphinx --fail-on-warning --doctree-dir build/docs/doctrees $(ARGS) \
+		docs build/docs/html
+
+# Draws the tutorials' pictures by running their code.
+pictures: $(VENV)/built
+	$(BIN)/python tests/tutorials.py
+
 # Builds the sdist and a wheel from it, and runs the demo of that wheel away from the checkout.
 wheel: | $(BIN)/python
 	$(INSTALL) build
@@ -73,7 +81,7 @@ defaults: $(VENV)/built
 	$(BIN)/python bench/defaults.py $(DATA) $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx*/*.so
+	rm -rf $(VENV) build dist docs/reference src/*.egg-info src/dyadcore/*.so src/dyadcore/_avx*/*.so
 
 $(BIN)/python:
 	@$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and \

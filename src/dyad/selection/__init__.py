@@ -1,8 +1,11 @@
 """Judging algorithm selectors by their cost, on the folds of ASlib's scenarios."""
 
+from dyad.selection import peers
 from dyad.selection.evaluation import Evaluation
-from dyad.selection.peers import PEERS
 from dyad.selection.protocol import evaluate
 from dyad.selection.scenario import Scenario, read_scenario
+
+#: The names of the selectors, made of scikit-learn's forests, that `evaluate` takes as models.
+PEERS = peers.PEERS
 
 __all__ = ["PEERS", "Evaluation", "Scenario", "evaluate", "read_scenario"]

@@ -72,7 +72,7 @@ class DyadicUnfolding(Persistent, wire_name="DyadicUnfolding"):
         √(Σ w (δ − d)² / Σ w δ²).
     n_iter_ : int
         The iterations that were run.
-    stress_curve_ : (n_iter_ + 1,) array
+    stress_curve_ : (iterations + 1,) array
         The stress of the start, and after each iteration.
     context_tau_ : (n,) array
         Kendall's tau between each context's ranking and its distances to the items.
