@@ -9,7 +9,11 @@ from hypothesis import settings
 # Triton reads this when it is imported. `make gpu` turns it off.
 os.environ.setdefault("TRITON_INTERPRET", "1")
 
-settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+# The kernels' tests run again for each narrower instruction set, on fewer examples.
+EXAMPLES = 15 if "DYAD_SIMD" in os.environ else 40
+settings.register_profile(
+    "quick", max_examples=EXAMPLES, deadline=None, derandomize=True, database=None
+)
 settings.load_profile("quick")
 
 

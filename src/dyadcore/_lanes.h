@@ -2,6 +2,11 @@
 #ifndef DYAD_LANES_H
 #define DYAD_LANES_H
 
+/* GCC would turn each loop that copies or fills a block into a slow string instruction. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-tree-loop-distribute-patterns")
+#endif
+
 #include "_simd.h"
 
 /* Multiply mantissa * 2^exponent by a positive normal number. The mantissa stays in [1, 2). */

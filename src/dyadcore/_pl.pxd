@@ -1,7 +1,8 @@
 # The Plackett-Luce recurrences: the only copy, inlined into every kernel that needs them.
 #
 # With worths v = exp(u) in ranked order and Sₘ = Σ_{l≥m} vₗ, a ranking's NLL is Σₘ log(Sₘ / vₘ)
-# and its gradient is vₖ Σ_{m≤k} 1/Sₘ − 1 (eqs. 27 and 28). They run in float64 whatever the
+# and its gradient is vₖ Σ_{m≤k} 1/Sₘ − 1 (Schäfer and Hüllermeier, 2018, eqs. 27 and 28).
+# They run in float64 whatever the
 # precision of the features: long lists need it, and it is a small share of the work.
 
 from libc.math cimport fabs, log

@@ -1,4 +1,4 @@
-"""Rank marginals (eq. 38) in polynomial time.
+"""Rank marginals (Schäfer and Hüllermeier, 2018, eq. 38) in polynomial time.
 
 Let item j arrive at an exponential time of rate vⱼ: the order of arrival is Plackett-Luce. With
 s = log t and x = vⱼt, the item takes position k with probability

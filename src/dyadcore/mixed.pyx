@@ -46,7 +46,8 @@ def simulate(
     t = location + loading · z or, where the sign is not 0, sign · exp(t). The loading is lower
     triangular. `draws` is (sets, blocks, tastes, lanes), and people take the sets in turn.
 
-    With `centres`, z is centre + root · draw, weighted to be standard normal. With `by_draw`, each
+    With `centres`, z is centre + root · draw, weighted to be standard normal; a first centre of 0
+    with a first root of 1 stands for the standard normal itself. With `by_draw`, each
     draw's log-weight is written in place of the gradient. `to_fixed` may be None.
     """
     cdef const int64_t[::1] people = panel.starts, offsets = panel.offsets
@@ -91,7 +92,7 @@ def simulate(
                     product.power[s], product.mantissa[s], product.exponent[s] = 0, 1, 0
                 if q:
                     memcpy(z, &draws[i % draws.shape[0], block, 0, 0], q * W * sizeof(double))
-                if is_adapted:
+                if is_adapted and not (centres[i, 0] == 0 and roots[i, 0, 0] == 1):
                     _adapt(z, &centres[i, 0], &roots[i, 0, 0], q, product.power)
                 for a in range(q):
                     b = a if is_diagonal else 0

@@ -1,4 +1,6 @@
-"""A multilayer perceptron under the Plackett-Luce likelihood (section 6).
+"""A multilayer perceptron under the Plackett-Luce likelihood.
+
+Numbers of equations and algorithms are those of Schäfer and Hüllermeier (2018), section 6.
 
 The first layer is split as Wₓx + W_z z + W_y y, so a context is projected once for each ranking,
 and a label is a row of W_y. Features are standardised as they are read. The flat parameters are

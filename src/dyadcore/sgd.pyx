@@ -1,4 +1,7 @@
-"""Stochastic gradient descent for the linear models, one ranking a step (Algorithm 1)."""
+"""Stochastic gradient descent for the linear models, one ranking a step.
+
+It is Algorithm 1 of Schäfer and Hüllermeier (2018).
+"""
 
 import numpy as np
 

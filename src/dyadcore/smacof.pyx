@@ -1,4 +1,7 @@
-"""Stress and the Guttman product B(X) X over a block of pairs (Algorithm 3)."""
+"""Stress and the Guttman product B(X) X over a block of pairs.
+
+It is the step of Algorithm 3 in Schäfer and Hüllermeier (2018).
+"""
 
 import numpy as np
 

@@ -47,7 +47,8 @@ def table(text):
 def test_every_ranker(run, tmp_path, name):
     data = DATA + " --dyad-features fit" * (name == "JointPL")
     choice = f"--model {name.lower()}" + {"PLNet": " --set tol=0.01"}.get(name, "")
-    choice += " --set n_estimators=10" * (name == "ForestPL")
+    choice += " --set n_estimators=10" * (name in ("ForestPL", "SelectorPL"))
+    choice += {"MixedPL": " --draws 32", "LatentClassPL": " --set n_init=1"}.get(name, "")
     choice += " --set cv=2" * (name == "EnsemblePL")
     out, err = run(f"fit {data} {choice} -o m.dyad")
     assert "Read 40 rankings of 5 items" in err
@@ -58,7 +59,7 @@ def test_every_ranker(run, tmp_path, name):
     rows = pd.DataFrame(json.loads(run(f"rank m.dyad {query} --top 2 --json")[0]))
     assert len(rows) == 80
     assert set(rows["item"]) <= set(NAMES)
-    if name not in ("PlackettLuce", "AverageRanks", "Popularity"):
+    if name not in ("PlackettLuce", "AverageRanks", "Popularity", "MixedPL", "LatentClassPL"):
         run(f"map m.dyad {query} -o map.svg")
         assert "<svg" in (tmp_path / "map.svg").read_text(encoding="utf-8")
     figures = table(run(f"evaluate {data} {choice} --folds 2 --csv")[0])

@@ -207,6 +207,7 @@ def test_partial_rankings_teach_the_full_one(model, features, kind):
     assert model.score(features, y) > 0.8 * complete.score(features, y)
     # Choices say little about the lower places, and so do top-2 lists without a context.
     only_top = kind == "choices" or (kind == "top-2" and not model._uses & {"contexts", "dyads"})
+    only_top |= isinstance(model, dyad.SelectorPL)  # it looks no further if one item always wins
     assert model.score(features, R) > (0.5 if only_top else 0.7) * complete.score(features, R)
 
 

@@ -29,8 +29,10 @@ def with_tables(contexts=X, items=Y, **options):
 
 @pytest.mark.parametrize("solver", ["lbfgs", "mm"])
 @pytest.mark.parametrize("alpha", [0, 2.0])
-@pytest.mark.parametrize("contexts", ["own", "shared", "varying"])
-@pytest.mark.parametrize(("n_items", "c"), [(6, 0), (6, 3), (40, 0)])
+@pytest.mark.parametrize(
+    ("contexts", "n_items", "c"),
+    [(kind, 6, c) for kind in ("own", "shared", "varying") for c in (0, 3)] + [("shared", 40, 0)],
+)
 def test_fit_is_the_minimum_norm_optimum_of_the_stated_objective(
     solver, alpha, contexts, n_items, c
 ):

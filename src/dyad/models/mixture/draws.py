@@ -47,6 +47,11 @@ class Draws:
         """Points for predictions. They come in opposite pairs, so a normal's mean is exact."""
         return self.in_turn(np.zeros(1, np.int64), N_POINTS)[0]
 
+    @property
+    def few_points(self) -> Floats:
+        """Such points for a rough posterior."""
+        return self.in_turn(np.zeros(1, np.int64), 64 * max(4, self.cells.shape[1]))[0]
+
     def in_turn(self, turns: Ints, count: int) -> Floats:
         """Return about so many such points for each turn, other ones for each."""
         half = 1 << int(np.log2(min(count, N_POINTS) // 2))

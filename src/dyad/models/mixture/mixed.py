@@ -128,7 +128,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
         reference: Any = None,
         alpha: float = 0.0,
         ties: str = "efron",
-        tol: float = 1e-3,
+        tol: float = 0.01,
         max_iter: int = 500,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -211,7 +211,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
             theta = np.append(theta[: len(start)], np.diag(deviations)[random.cells])
             n_iter = 0
             for _ in range(_MOST_ROUNDS):
-                posteriors = simulation.posteriors(random, self._draws.points, theta)
+                posteriors = simulation.posteriors(random, self._draws.few_points, theta)
                 proposal = proposal_for(posteriors, self._draws.n)
                 whole = problem(random, self._draws.n, proposal)
                 peak = whole.climb(theta, self.tol, self.max_iter, progress.step)

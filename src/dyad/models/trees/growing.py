@@ -91,18 +91,30 @@ class Grower:
         if self.n_rows < len(rows):
             rows = np.sort(rng.choice(rows, self.n_rows, replace=False))
         points = self.points[rows]
-        forest = clone(self.forest).set_params(n_estimators=len(numbers), random_state=seeds)
-        forest.set_params(n_jobs=1).fit(
-            points, as_targets(self.gaps[rows], rng), self.weights[rows]
-        )
+        data = points, as_targets(self.gaps[rows], rng), self.weights[rows]
         grown = []
-        for tree in forest.estimators_:
+        for tree in _fitted_trees(self.forest, len(numbers), seeds, data):
             splits = _flattened(tree.tree_)
             leaves = splits.leaves(points, 1)[:, 0]
             sizes = np.bincount(leaves, minlength=splits.n_leaves)
             members = rows[np.argsort(leaves, kind="stable")]
             grown.append(Tree(splits, members, sizes, tree.feature_importances_))
         return grown
+
+
+def _fitted_trees(forest: Any, count: int, seeds: np.random.RandomState, data: Any) -> list[Any]:
+    if forest.bootstrap:
+        forest = clone(forest).set_params(n_estimators=count, random_state=seeds, n_jobs=1)
+        return forest.fit(*data).estimators_
+    # A forest's fit empties the warning filters for a moment, which other threads would see.
+    options = {name: getattr(forest, name) for name in forest.estimator_params}
+    points, targets, weights = (np.ascontiguousarray(array) for array in data)
+    return [
+        type(forest.estimator)(**options | {"random_state": seeds.randint(_MOST_SEED)}).fit(
+            points, targets, weights, check_input=False
+        )
+        for _ in range(count)
+    ]
 
 
 def leaf_weights(
