@@ -250,3 +250,9 @@ def test_tiny_data_give_finite_utilities(liked):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dyad.UnusedDataWarning)
         assert np.isfinite(FactorPL(random_state=0).fit(data).decision_function(data)).all()
+
+
+def test_folding_in_nobody_is_refused():
+    data = Rankings.from_orderings([["a", "b"], ["b", "a"]])
+    with pytest.raises(ValueError, match="at least one ranking"):
+        model().fit(data).fold_in(data[:0])

@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -401,3 +402,19 @@ def test_an_interrupted_fit_leaves_the_model_as_it_was(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(read(TABLE))
     assert_array_equal(model.predict_proba(data[:5]), before)
+
+
+def test_a_tie_rule_that_is_set_after_the_fit_is_checked(tmp_path):
+    model, data = fitted("mixed")
+    model = copy(model).set_params(ties="half")
+    assert model.summary().attrs["ties"] == "efron"
+    for call, argument in (model.log_likelihood, data), (model.save, tmp_path / "model"):
+        with pytest.raises(ValueError, match="MixedPL cannot use ties='half'"):
+            call(argument)
+
+
+def test_willingness_to_pay_counts_a_person_with_many_rankings_once():
+    model, _ = fitted("classes")
+    is_kept = (CLASS_TABLE.age > 0) | (CLASS_TABLE.task % 4 == 0)
+    uneven = read(CLASS_TABLE[is_kept], context_features=["age"])
+    assert_allclose(model.willingness_to_pay("price", uneven), model.willingness_to_pay("price"))

@@ -156,3 +156,14 @@ def test_threads_and_saving_change_nothing(tmp_path):
 def test_bad_arguments(options, data, price, message):
     with pytest.raises(ValueError, match=message):
         selector(**options).fit(data, feature_costs=price)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("_single_best", 3), ("margin_", np.nan), ("_has_runs", np.full(3, 2))]
+)
+def test_a_file_with_a_senseless_field_is_refused(name, value, tmp_path):
+    model = selector(n_estimators=3).fit(runs()[:30])
+    setattr(model, name, value)
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="damaged"):
+        dyad.load(tmp_path / "model")

@@ -274,6 +274,8 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
         """
         check_is_fitted(self)
         data = read_data(X, y, sample_weight, type(self).__name__, self._schema)
+        if not len(data):
+            raise ValueError("fold_in needs at least one ranking, and there is none")
         batch, items = self._on_catalogue(data)
         likelihood, prior, n_threads = self._likelihood, self._prior, self._n_threads
         piece = Piece.of(batch).discounted(prior.discount, prior.typical_size)

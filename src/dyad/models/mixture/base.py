@@ -125,6 +125,12 @@ class MixtureModel(PLRanker):
     def _design(self) -> TasteDesign:
         return TasteDesign(self._linear, self._reference, self._free, self._columns, self._owners)
 
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if self.ties not in self._rules:
+            name, rules = type(self).__name__, ", ".join(map(repr, self._rules))
+            raise ValueError(f"{name} cannot use ties={self.ties!r}; it takes {rules}")
+
     def _covariates(self, X: Any, n: int) -> Floats:
         """Return the features that the membership of classes depends on, for each of n rows."""
         return np.empty((n, 0))
@@ -191,9 +197,6 @@ class MixtureModel(PLRanker):
 
     def _fit_linear(self, batch: Batch, schema: Schema) -> Floats:
         """Fit the model in which all are alike, and return its free coefficients."""
-        if self.ties not in self._rules:
-            rules = ", ".join(map(repr, self._rules))
-            raise ValueError(f"{schema.model} cannot use ties={self.ties!r}; it takes {rules}")
         if batch.ids is not None and batch.ids.starts is not None:
             raise ValueError(
                 f"{schema.model} takes a ranking's context for the person who gave it, but here "
@@ -239,6 +242,7 @@ class MixtureModel(PLRanker):
         return Panel.of(batch, weights, self._design, covariates)
 
     def _read_panel(self, X: Any, y: Any, sample_weight: Any) -> Panel:
+        self._validate_params()  # the tie rule may have been set since the fit
         given, _, batch = self._aligned(X, y, sample_weight)
         self._require_preferences(batch.arrays)
         return self._panel(given, batch)
@@ -472,7 +476,6 @@ class MixtureModel(PLRanker):
             and isinstance(linear, BilinPL)
             and (linear._schema.widths, linear.n_items_) == (self._schema.widths, self.n_items_)
             and self._design.is_sound()
-            and self.ties in self._rules
             and self._curvature.is_sound(len(self._theta))
             and multipliers.shape == (len(weights), len(self._free))
             and len(covariates) == len(weights)

@@ -22,6 +22,7 @@ from dyad.models.mixture.maximum import linearised
 from dyad.models.mixture.panel import Panel, People
 from dyad.rankings import Rankings
 from dyad.rankings.arguments import row_ids
+from dyad.rankings.batch import contexts_of
 from dyad.rankings.offers import is_among_listed
 from dyadcore.process import serial_blas
 
@@ -110,7 +111,7 @@ class MixtureRanker(MixtureModel):
         return FitTable.of(
             table,
             model=type(self).__name__,
-            ties=self.ties,
+            ties=self._linear.ties,
             errors=kind,
             n_rankings=totals.weight if is_counted else totals.n_rankings,
             n_people=self.n_people_,
@@ -261,6 +262,10 @@ class MixtureRanker(MixtureModel):
             weights = np.ones(len(offer.people)) if given is None else given
             if not weights.any():
                 raise ValueError("X has no context with a positive weight")
+            if isinstance(X, Rankings) and (ids := contexts_of(X)) is not None:
+                # As in the fit, a person weighs as much as their rankings do on average.
+                people = ids.factorize(use_na_sentinel=False)[0]
+                weights = weights / np.bincount(people, weights > 0).clip(min=1)[people]
         _, first, codes = np.unique(np.hstack(tables), True, True, axis=0)
         shares = np.bincount(codes.ravel(), weights) / weights.sum()
         if len(first) > _MOST_PEOPLE:
@@ -298,7 +303,8 @@ class MixtureRanker(MixtureModel):
         price : str
             The feature that is money.
         X : table or Rankings, optional
-            The people to average over; by default, the training ones.
+            The people to average over; by default, the training ones. Rankings with one context
+            id count as one person.
         robust, weight_type, level
             As in `summary`.
 

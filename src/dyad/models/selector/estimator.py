@@ -79,7 +79,8 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
     uses_features_ : bool
         If False, every context gets the single best, and its features need not be computed.
     schedule_ : list of (item name, seconds)
-        Up to three short runs to make before the features are computed, in a tenth of the cutoff.
+        Up to three short runs to make before the features are computed. Together they take
+        at most about a tenth of the cutoff.
     weights_ : (2,) array
         Those of an item's local utility, and of what items with like features say about it.
     feature_importances_ : (r,) array
@@ -305,6 +306,9 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
             super()._is_sound()
             and self._pairs.is_sound(schema.n_items)
             and self._overall.shape == self._has_runs.shape == (schema.n_items,)
+            and self._has_runs.dtype == bool
+            and self._single_best in range(schema.n_items)
+            and bool(np.isfinite([self.margin_, *self.weights_, *self._overall]).all())
             and (forest is None or forest.is_sound(schema.n_contexts, len(self._pairs.losses)))
             and (kernel is None) == (schema.items is None)
             and (kernel is None or kernel.is_sound(schema.n_items, schema.widths[1]))
