@@ -198,8 +198,8 @@ def load_model(rng, folder):
     use(dyad.load(folder / "model"))
 
 
-def load_mixture(rng, folder):
-    kind = rng.choice(["MixedPL", "LatentClassPL"])
+def load_newer_model(rng, folder):
+    kind = rng.choice([type(model).__name__ for model in stored.SINCE_3] + ["sampled", "layout"])
     mutate_archive(rng, stored.FOLDER / f"v3/{kind}.dyad", folder / "model")
     use(dyad.load(folder / "model"))
 
@@ -210,6 +210,8 @@ def use(model):
         stored.answers(model)
         if hasattr(model, "partial_fit") and not isinstance(model, dyad.SiDRa):
             model.partial_fit(stored.rankings())
+        if hasattr(model, "fold_in"):
+            model.fold_in(stored.rankings()[:4])
     except (ArithmeticError, AttributeError, LookupError, TypeError, AssertionError):
         pass
 
@@ -239,7 +241,7 @@ TARGETS = {
     **{name: lambda *args, cases=cases: read_text(*args, cases) for name, cases in SAMPLES.items()},
     "containers": read_binary,
     "models": load_model,
-    "mixtures": load_mixture,
+    "newer_models": load_newer_model,
     "formulas": load_formula,
     "rankings": load_rankings,
 }

@@ -1,5 +1,6 @@
 """No public call crashes the interpreter, whatever arrays it gets: it answers, or it raises."""
 
+import os
 import random
 import warnings
 from contextlib import suppress
@@ -58,6 +59,16 @@ MODELS = {
         max_iter=2, min_samples_leaf=2, early_stopping=False, random_state=0
     ),
 }
+# These take long, so only `make test-sanitized` runs them, which names an instruction set.
+if "DYAD_SIMD" in os.environ:
+    MODELS |= {
+        "FactorPL": lambda: dyad.FactorPL(
+            n_components=2, n_negatives=2, max_iter=2, random_state=0
+        ),
+        "SelectorPL": lambda: dyad.SelectorPL(n_estimators=3, random_state=0),
+        "MixedPL": lambda: dyad.MixedPL(n_draws=5, alpha=1, max_iter=2, random_state=0),
+        "LatentClassPL": lambda: dyad.LatentClassPL(n_init=1, alpha=1, max_iter=2, random_state=0),
+    }
 
 
 @cache
