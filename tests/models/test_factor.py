@@ -158,6 +158,12 @@ def test_folding_in_equals_training_and_changes_nothing(train, hybrid, of_ids):
     assert_allclose(*(m.query_vectors(USERS.index[250:]) for m in (folded, whole)), atol=1e-3)
 
 
+def test_a_user_with_one_choice_is_folded_in_alike_alone_and_among_others(of_ids):
+    log = pd.DataFrame({"user": ["x", "y", "y"], "item": ["film 1", "film 2", "film 3"]})
+    models = [of_ids.fold_in(Rankings.from_interactions(rows)) for rows in (log[:1], log)]
+    assert_allclose(*(folded.query_vectors(["x"]) for folded in models), atol=1e-3)
+
+
 def test_sampled_tails_predict_like_exact_ones_and_beat_popularity():
     seen, held = hold_out(simulate(1500, 600, 40_000, n_tastes=10), 0.2, np.random.default_rng(0))
     data, scores = Rankings.from_interactions(seen), []

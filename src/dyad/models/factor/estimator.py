@@ -181,8 +181,9 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     def _train(self, training: Training) -> None:
         schema, stats = training.schema, training.stats
         pieces = [Piece.of(batch) for batch in training.local_parts]
-        typical = typical_size(pieces, self.length_discount)
-        pieces = [piece.discounted(self.length_discount, typical) for piece in pieces]
+        discount = self.length_discount * any(piece.has_sets for piece in pieces)
+        typical = typical_size(pieces, discount)
+        pieces = [piece.discounted(discount, typical) for piece in pieces]
         names, utility = self._utility(pieces, training)
         rng = training.checkpoint.first_rng(check_random_state(self.random_state))
         alphas = [None if isinstance(a, str) else a for a in (self.alpha, self.feature_alpha)]
@@ -201,7 +202,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
         dtype = np.float32 if stats.dtype == np.float32 else utility.dtype
         self._contexts, self._items = utility.embeddings(state.theta, dtype)
         self._prior = ContextPrior(
-            priors[0].alpha, priors[0].spread, priors[0].blur, self.length_discount, typical
+            priors[0].alpha, priors[0].spread, priors[0].blur, discount, typical
         )
         self._know(names, pieces[0].ids is None, utility.sides[0])
         self.n_iter_ = state.n_iter

@@ -63,7 +63,7 @@ class Piece:
 
     def discounted(self, exponent: float, typical: float) -> Piece:
         """Return the piece with each set's weight times (its size / a typical one) ** −exponent."""
-        if not (self.has_sets and exponent):
+        if not (self.arrays.open_tail and exponent):
             return self
         factors = (np.maximum(self.arrays.lengths, 1) / typical) ** -exponent
         weights = factors if self.arrays.weights is None else factors * self.arrays.weights
@@ -94,7 +94,7 @@ class Piece:
 def typical_size(pieces: Sequence[Piece], exponent: float) -> float:
     """Return the size for `Piece.discounted` under which the entries keep their total weight."""
     plain = discounted = 0.0
-    for arrays in (piece.arrays for piece in pieces if piece.has_sets):
+    for arrays in (piece.arrays for piece in pieces if piece.arrays.open_tail):
         sizes = arrays.lengths[arrays.lengths > 0]
         weights = 1.0 if arrays.weights is None else arrays.weights[arrays.lengths > 0]
         plain += float(np.sum(weights * sizes))
