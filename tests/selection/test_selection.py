@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 
 import dyad
 from dyad.cli import main
-from dyad.selection import PEERS, Evaluation, evaluate, read_scenario
+from dyad.selection import PEERS, Evaluation, Scenario, evaluate, read_scenario
 from dyad.selection.peers import peer
 
 PUZZLES = Path(__file__).parents[2] / "examples/puzzles"
@@ -243,3 +243,32 @@ def test_the_command_on_several_scenarios(folder, capsys):
     for flags, message in (["--presolve"], "cannot propose"), (["--folds", "3"], "does not apply"):
         assert main([*given, *flags]) == 1
         assert message in capsys.readouterr().err
+
+
+def by_hand(runs):
+    free = np.zeros(4)
+    return Scenario("runs", runs, 10.0, np.array([[1, 1, 2, 2]]), (), free, free > 0, ())
+
+
+@pytest.mark.parametrize("failure", [100.0, 11.0, np.inf, np.nan, "absent"])
+def test_a_scenario_made_by_hand_charges_everybody_ten_cutoffs(failure):
+    seconds = [1, failure, 11, 8] * 2
+    table = pd.DataFrame({"ranking": [*"iijjkkll"], "item": [*"ab"] * 4, "score": seconds})
+    table = table[table["score"] != "absent"].astype({"score": float})
+    blanks = {"unranked": "below"} if table["score"].isna().any() else {}
+    runs = dyad.read(table, lower_is_better=True, **blanks)
+    summary = evaluate({}, by_hand(runs)).summary().loc["runs"]
+    assert summary["score"].to_dict() == {"single best": (1 + 100) / 2, "oracle": (1 + 8) / 2}
+    assert summary["solved"].tolist() == [0.5, 1]
+
+
+def test_runs_that_are_no_scenario():
+    seconds = [[1, 2], [2, 1]] * 2
+    runs = dyad.Rankings.from_scores(seconds)
+    for given in runs, [runs]:
+        with pytest.raises(TypeError, match=r"put them in a dyad\.selection\.Scenario"):
+            evaluate(dyad.PlackettLuce(), given)
+    with pytest.raises(ValueError, match="need lower_is_better=True"):
+        evaluate(dyad.PlackettLuce(), by_hand(runs))
+    with pytest.raises(ValueError, match="only an order"):
+        evaluate(dyad.PlackettLuce(), by_hand(dyad.Rankings.from_ranks(seconds)))

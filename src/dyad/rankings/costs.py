@@ -7,6 +7,7 @@ import numpy as np
 
 from dyad._utils.messages import Message, Option
 from dyad._utils.typing import Floats, Ints
+from dyad.rankings.charging import par10
 from dyadcore.arrays import DRAWN, RankingArrays
 
 
@@ -28,6 +29,13 @@ def cost_matrix(arrays: RankingArrays, lower_is_better: bool) -> Floats:
     costs = np.full((len(chunk), chunk.n_items), np.nan)
     costs[chunk.cells()] = entry_costs(chunk, lower_is_better)
     return costs
+
+
+def par10_matrix(arrays: RankingArrays, cutoff: float) -> Floats:
+    """Return (n, K) runtimes in which a run that is late, blank or absent costs ten cutoffs."""
+    chunk = arrays.chunk()
+    assert chunk.scores is not None
+    return par10(cost_matrix(replace(chunk, scores=par10(chunk.scores, cutoff)), True), cutoff)
 
 
 def weighted_by_regret(

@@ -16,7 +16,7 @@ from dyad._utils.typing import Flags, Floats
 from dyad.io.table.sources import is_path
 from dyad.rankings import Rankings
 from dyad.rankings.charging import charged
-from dyad.rankings.costs import cost_matrix
+from dyad.rankings.costs import cost_matrix, par10_matrix
 from dyad.selection.evaluation import ORACLE, SINGLE_BEST, Evaluation
 from dyad.selection.peers import peer
 from dyad.selection.scenario import Scenario, read_scenario
@@ -128,11 +128,16 @@ def _named(selectors: Any) -> dict[str, Any]:
 
 
 def _scenarios(scenarios: Any, random_state: Any) -> list[Scenario]:
+    is_one = isinstance(scenarios, Scenario | Rankings) or is_path(scenarios)
+    given = [scenarios] if is_one else list(scenarios)
+    if any(isinstance(one, Rankings) for one in given):
+        raise TypeError(
+            "evaluate needs a scenario's folds and cutoff, which Rankings lack; put them in a "
+            "dyad.selection.Scenario"
+        )
     cases = [
         one if isinstance(one, Scenario) else read_scenario(one, random_state=random_state)
-        for one in (
-            [scenarios] if isinstance(scenarios, Scenario) or is_path(scenarios) else scenarios
-        )
+        for one in given
     ]
     if not cases:
         raise ValueError("there is no scenario to evaluate on")
@@ -146,7 +151,14 @@ def _repeated(names: Sequence[str]) -> str:
 
 
 def _costs(case: Scenario) -> Floats:
-    return cost_matrix(case.rankings._arrays, case.rankings._lower_is_better)
+    arrays, lower_is_better = case.rankings._arrays, case.rankings._lower_is_better
+    if arrays.scores is None:
+        raise ValueError(f"{case.name} needs scores, and its rankings have only an order")
+    if case.cutoff is None:
+        return cost_matrix(arrays, lower_is_better)
+    if not lower_is_better:
+        raise ValueError(f"{case.name} has a cutoff, so its runtimes need lower_is_better=True")
+    return par10_matrix(arrays, case.cutoff)
 
 
 def _splits(case: Scenario) -> Iterator[tuple[int, int, Flags, Flags]]:

@@ -18,7 +18,7 @@ from dyad.rankings import Rankings
 from dyad.rankings.builder import Builder
 from dyad.rankings.charging import par10
 from dyad.rankings.checks import refuse_first
-from dyad.rankings.costs import cost_matrix
+from dyad.rankings.costs import par10_matrix
 from dyadcore.arrays import RankingArrays
 
 _FOLDS, _COSTS, _STATUS = "cv.arff", "feature_costs.arff", "feature_runstatus.arff"
@@ -34,7 +34,8 @@ class Scenario:
     name : str
         What the results call it.
     rankings : Rankings
-        One for each instance, solved or not. Runtimes are PAR10.
+        One for each instance, solved or not. `read_scenario` gives runtimes as PAR10, and
+        `evaluate` charges ten cutoffs for any run that is past the cutoff, blank or absent.
     cutoff : float or None
         The time limit, or None for a solution quality.
     folds : (repetitions, n) array
@@ -165,8 +166,7 @@ def _as_par10(rankings: Rankings, cutoff: float) -> Rankings:
     assert chunk.scores is not None
     if chunk.n_entries == n * k and np.array_equal(chunk.scores, par10(chunk.scores, cutoff)):
         return rankings
-    known = replace(chunk, scores=par10(chunk.scores, cutoff))
-    scores = par10(cost_matrix(known, True), cutoff).ravel()
+    scores = par10_matrix(chunk, cutoff).ravel()
     full = RankingArrays(np.arange(n + 1) * k, np.tile(np.arange(k, dtype=np.int32), n), k)
     builder = Builder(replace(full, context=chunk.context), lower_is_better=True)
     return rankings._replace(arrays=builder.sort(scores, are_scores=True).arrays)
