@@ -290,3 +290,9 @@ def test_a_long_file_whose_last_id_is_text(read, late, end):
     assert {late, "1"} < set(rankings.names)
     with pytest.raises(ValueError, match="line 400003: the row has more cells"):
         read(text + "9,a,1,5")
+
+
+def test_a_title_that_is_a_number_is_named_as_the_cause(read):
+    message = "'Toy Story' is not a number, though '187' in this column is; .* leave the column out"
+    with pytest.raises(ValueError, match=message):
+        read("ranking,item,rank,title\n1,a,1,Toy Story\n1,b,2,187\n", item_features="title")

@@ -232,3 +232,8 @@ def test_uncertainty_sampling_saves_bilinpl_updates():
     assert model.score(pairs) > 0.9
     with pytest.raises(ValueError, match="needs solver='sgd'"):
         BilinPL(selective=True).fit(pairs)
+
+
+def test_a_lone_vector_is_refused_without_printing_it():
+    with pytest.raises(ValueError, match=r"got 1D array instead\. Reshape your data"):
+        quick(max_steps=1).fit(X[0], LABELS)

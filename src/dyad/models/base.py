@@ -355,7 +355,9 @@ class Ranker(Persistent, ABC):
         elif items is not None:
             raise ValueError(
                 Message(
-                    "with dyad features, the items to rank come inside X, not as ", Option("items")
+                    "with dyad features, the items to rank come inside X, not as ",
+                    Option("items"),
+                    "; read the new offers as you read the training data",
                 )
             )
         if isinstance(X, Rankings):

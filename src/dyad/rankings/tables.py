@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -124,7 +125,9 @@ def read_numbers(data: Any, what: str) -> Table:
             ensure_min_samples=0,
         )
     except ValueError as error:
-        raise ValueError(f"{what} must be a two-dimensional table of numbers: {error}") from None
+        # scikit-learn prints an array of the wrong shape, with up to a thousand numbers.
+        cause = re.sub(r":\narray=.*\.\n", ". ", str(error), flags=re.DOTALL)
+        raise ValueError(f"{what} must be a two-dimensional table of numbers: {cause}") from None
     if len(values) > MOST_ROWS:
         raise ValueError(f"{what} has {len(values)} rows; the limit is {MOST_ROWS}")
     return Table(np.require(values, requirements="A"), columns, index, is_frame)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from dyad._utils.dates import holds_dates, in_days
 from dyad._utils.frames import expand_lists, holds_lists
-from dyad._utils.messages import Message, Option, advice, as_text, refusal, show_some
+from dyad._utils.messages import Message, advice, as_text, refusal, show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.io.table.cells import (
     ERRORS,
@@ -267,10 +267,13 @@ class Sheet:
         numbers[list(typed)] = list(typed.values())
         if or_text and wrong.any() and np.isnan(numbers).all():
             return None
-        hint = Message("; if the column holds categories, name it in ", Option("categorical"))
-        self.refuse(
-            column, codes, texts, wrong, Message("is not a number", hint if or_text else "")
-        )
+        problem = Message("is not a number")
+        if or_text and wrong.any():
+            problem = advice(
+                f"{problem}, though {cells[np.argmin(np.isnan(numbers))]!r} in this column is; ",
+                "mend the cell, leave the column out of the features, or name it in {categorical=}",
+            )
+        self.refuse(column, codes, texts, wrong, problem)
         doubt = advice("may have decimals or thousands; ", "pass {decimal=','} or {decimal='.'}")
         self.refuse(column, codes, texts, unclear, doubt)
         return np.append(numbers, np.nan)[codes]
