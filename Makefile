@@ -11,16 +11,18 @@ EXTRA = $(BIN)/python -c "import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], \
 	sep='\n')"
 
-.PHONY: demo test test-checked test-sanitized gpu fuzz lint docs pictures wheel bench experiments records defaults clean
+.PHONY: demo test test-slow test-checked test-sanitized gpu fuzz lint docs pictures wheel bench experiments records defaults clean
 
 demo: $(VENV)/built
 	$(BIN)/dyad demo
 
 # The workers fill the cores, so idle threads must not spin.
-test: export OPENBLAS_THREAD_TIMEOUT = 4
-test: export OMP_WAIT_POLICY = passive
-test: $(VENV)/built $(VENV)/test.txt
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+test test-slow: export OPENBLAS_THREAD_TIMEOUT = 4
+test test-slow: export OMP_WAIT_POLICY = passive
+test: MARKS = not slow
+test-slow: MARKS = slow
+test test-slow: $(VENV)/built $(VENV)/test.txt
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "$(MARKS)" $(ARGS)
 
 test-checked: build/checked/site $(VENV)/test.txt
 	PYTHONPATH=$(abspath $<) $(BIN)/python -m pytest $(KERNEL_TESTS) $(ARGS)

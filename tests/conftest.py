@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -15,6 +16,13 @@ settings.register_profile(
     "quick", max_examples=EXAMPLES, deadline=None, derandomize=True, database=None
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    slow = Path(__file__).with_name("slow.txt").read_text().splitlines()[1:]
+    for item in items:
+        if "shared" not in item.fixturenames and any(part in item.name for part in slow):
+            item.add_marker(pytest.mark.slow)
 
 
 class SharedData:
