@@ -18,6 +18,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: .ci/run
+      - run: make test-slow
 
   versions:
     name: Python ${{ matrix.python }}, ${{ matrix.resolution }} dependencies
