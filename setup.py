@@ -59,19 +59,22 @@ AVX512_FLAGS = ["/arch:AVX512"] if MSVC else ["-mfma", "-mavx512f", "-mprefer-ve
 
 def extensions(package: str, names: list[str], flags: list[str]) -> list[Extension]:
     """Return the named kernels as modules of ``package``."""
+    options = {
+        "extra_compile_args": flags + MODE_FLAGS,
+        "extra_link_args": SANITIZERS if MODE == "sanitized" else [],
+    }
     modules = [
         Extension(
             f"{package}.{name}",
             [(CORE / f"{name}.pyx").as_posix()],
             include_dirs=[CORE.as_posix()],
             depends=[header.as_posix() for header in sorted(CORE.glob("*.h"))],
-            extra_compile_args=flags + MODE_FLAGS,
-            extra_link_args=SANITIZERS if MODE == "sanitized" else [],
+            **options,
         )
         for name in names
     ]
     if package == "dyadcore":
-        modules.append(Extension(SHARED, [], extra_compile_args=flags + MODE_FLAGS))
+        modules.append(Extension(SHARED, [], **options))
     return cythonize(
         modules,
         shared_utility_qualified_name=SHARED,
