@@ -255,6 +255,16 @@ def test_a_persons_weight_counts_like_copies():
     )
 
 
+@BOTH
+def test_the_scale_of_sampling_weights_changes_nothing(kind):
+    model, data = fitted(kind)
+    weighted = clone(model).fit(data, sample_weight=np.full(len(data), 0.37))
+    assert "sampling weights" in weighted.summary().attrs["errors"]
+    assert_allclose(
+        weighted.summary().iloc[:, :2], model.summary(robust=True).iloc[:, :2], atol=2e-3
+    )
+
+
 def test_doubtful_fits_warn():
     same = read(survey(np.tile([-1, 0.5], (N, 1)), 3))
     with pytest.warns(

@@ -212,7 +212,7 @@ class MixtureModel(PLRanker):
         with silenced(UnusedDataWarning, match=r"\d"):  # draws are reported once, with our remedy
             linear._fit_aligned(batch, schema)
         linear._training = batch
-        coef = linear.summary(reference=self.reference)["coef"].dropna()
+        coef = linear.summary(reference=self.reference, weight_type="frequency")["coef"].dropna()
         linear._training = None
         if not len(coef):
             raise ValueError(f"{schema.model} has nothing to fit: no feature varies in a ranking")
