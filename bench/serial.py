@@ -9,20 +9,16 @@ though it holds the GIL, and tasks count as equal, so the share is a lower bound
 is no part of a run on one thread, and does not count.
 """
 
-import argparse
 import time
 import warnings
 from collections import Counter
 from concurrent.futures import Future
 from unittest.mock import patch
 
-import numpy as np
-import workloads
-from scipy.spatial.distance import cdist
+from large_calls import WORKLOADS, chosen_workloads
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-import dyad
 from dyadcore import parallel
 
 CORES = 16
@@ -78,82 +74,17 @@ def serial_share(call):
     return seconds, 1 - pool.parallel_seconds() / seconds
 
 
-def loss(sized):
-    n = sized(2_000_000)
-    utilities = np.random.default_rng(0).standard_normal(10 * n)
-    data = dyad.Rankings.from_csr(np.arange(n + 1) * 10, np.tile(np.arange(10, dtype=np.int32), n))
-    return f"pl_loss, {n:,} rankings of 10", lambda: dyad.pl_loss(utilities, data)
-
-
-def bilinear(n):
-    data = workloads.embedded(n, 10, 64, 32)
-    return f"BilinPL, {n:,} rankings of 10", lambda: dyad.BilinPL(alpha=1).fit(data)
-
-
-def votes(sized):
-    data = workloads.embedded(n := sized(1_000_000), 2, 384, 384, decay=1.0)
-    return f"BilinPL, {n:,} votes, 384 + 384", lambda: dyad.BilinPL(alpha=1).fit(data)
-
-
-def network(sized):
-    data = workloads.embedded(n := sized(200_000), 10, 64, 32)
-    model = dyad.PLNet(
-        hidden_layer_sizes=128, solver="adam", batch_size=256, max_iter=1, early_stopping=False
-    )
-    return f"PLNet, an epoch of {n:,} rankings", lambda: model.fit(data)
-
-
-def smacof(sized):
-    points = np.random.default_rng(0).standard_normal((sized(4000), 5))
-    delta, start = cdist(points, points), points[:, :2]
-    title = f"SMACOF, {len(points):,} points, 100 iterations"
-    return title, lambda: dyad.smacof(delta, init=start, max_iter=100, tol=0)
-
-
-def sidra(sized):
-    rng, n = np.random.default_rng(0), sized(20_000)
-    X, labels = rng.random((n, min(n, 4096)), np.float32), rng.integers(20, size=n)
-    model = dyad.SiDRa(max_steps=n // 4, random_state=0)
-    return f"SiDRa, {n:,} samples, {n // 4:,} steps", lambda: model.fit(X, labels)
-
-
-def top_k(sized):
-    data, rng = workloads.embedded(1000, 10, 64, 64), np.random.default_rng(0)
-    model = dyad.BilinPL(alpha=1).fit(data)
-    items = rng.standard_normal((sized(1_000_000), 64), np.float32)
-    return f"top_k, 1,000 by {len(items):,}", lambda: model.top_k(data.contexts, 10, items)
-
-
-WORKLOADS = {
-    "pl_loss": loss,
-    "fit": lambda sized: bilinear(sized(200_000)),
-    "large_fit": lambda sized: bilinear(sized(2_000_000)),
-    "votes": votes,
-    "network": network,
-    "smacof": smacof,
-    "sidra": sidra,
-    "top_k": top_k,
-}
-
-
 def measure(name, sized):
     """Return a workload's title, and `serial_share` of the faster of two calls."""
     title, call = WORKLOADS[name](sized)
-    return title, *min(serial_share(call) for _ in range(2))
+    return title, *min(serial_share(lambda: call(None)) for _ in range(2))
 
 
 def line(title, seconds, share):
     return f"{title}: {share:.1%} of {seconds:.2f} s on one thread is serial"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    parser.add_argument("--size", type=float, default=1.0, help="share of the full size to run")
-    args = parser.parse_args()
-    for name in args.names or WORKLOADS:
-        print(line(*measure(name, lambda count: max(50, round(count * args.size)))), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    names, sized = chosen_workloads(__doc__)
+    for name in names:
+        print(line(*measure(name, sized)), flush=True)
