@@ -54,8 +54,9 @@ def kind_of(value):
 
 def attributes(name, result):
     public = sorted(key for key in vars(result) if not key.startswith("_"))
-    parameters = result.get_params(deep=False) if hasattr(result, "get_params") else ()
-    return [f"{name}.{k}: {kind_of(getattr(result, k))}" for k in public if k not in parameters]
+    if hasattr(result, "get_params"):
+        public = [key for key in public if key.endswith("_")]
+    return [f"{name}.{key}: {kind_of(getattr(result, key))}" for key in public]
 
 
 def fitted_attributes():

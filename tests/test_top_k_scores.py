@@ -104,7 +104,7 @@ def test_rankings_without_ids_are_named_by_position(hold_out):
 
 
 def test_scores_are_those_of_the_whole_matrix(monkeypatch):
-    monkeypatch.setattr(metrics, "_USERS", 7)
+    monkeypatch.setattr(metrics.catalogue, "_USERS", 7)
     train, test = train_test_split(DATA, hold_out="interactions", random_state=0)
     model = FactorPL(n_components=4, random_state=0).fit(train)
     utilities, held = np.where(matrix(train), -1e9, model.decision_function(test)), matrix(test)
@@ -166,3 +166,10 @@ def test_no_tail_of_a_large_log_is_written_out():
     for split in lambda: k_fold(data, hold_out="dyads"), lambda: delete_labels(data, 0.5):
         with pytest.raises(ValueError, match="writes out all"):
             split()
+
+
+@pytest.mark.parametrize("exclude", [[[], [0, 0]], [[0, 2, 0], []]])
+def test_popularity_excludes_a_repeated_item_once(exclude):
+    model = Popularity().fit(None, [0] * 4 + [1] * 3 + [2] * 2 + [3])
+    expected = [[item for item in range(4) if item not in seen][:2] for seen in exclude]
+    assert model.top_k(np.zeros((2, 1)), 2, exclude=exclude)[0].tolist() == expected

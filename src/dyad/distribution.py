@@ -243,7 +243,7 @@ def partial_order(u: Any, threshold: float = 0.75) -> Flags:
     References
     ----------
     Cheng, Hüllermeier, Waegeman and Welker (2012). Label ranking with partial abstention based on
-    thresholded probabilistic models. NIPS.
+    thresholded probabilistic models. NeurIPS.
 
     Examples
     --------
@@ -351,7 +351,8 @@ class Distribution:
     utilities : (n, K) array
         A row for each context.
     ties : str
-        The rule for ties, as in `dyad.pl_loss`.
+        The rule for ties, as in `dyad.pl_loss`. Under any rule, `sample` and the probabilities of
+        positions choose one item after another from the top, without ties.
     item_names, names : sequences, optional
         The ids of the items and of the contexts, by which `log_prob` matches `Rankings`.
     tie_coef : array, optional

@@ -242,6 +242,13 @@ def delete_labels(y: Any, p: float, *, random_state: Any = None) -> Any:
     return result.to_ranks()
 
 
+def drawn_folds(data: Rankings, n_folds: int, random_state: Any) -> Ints:
+    """Return each ranking's fold, from 1, as `k_fold` holds out contexts."""
+    table = None if data._contexts is None else data._contexts.values
+    places = _places(ranking_groups(data._arrays, table, n_folds), check_random_state(random_state))
+    return 1 + np.unique(np.floor(places * n_folds), return_inverse=True)[1]
+
+
 def _splitter(
     rankings: Rankings, hold_out: str, n_splits: int, random_state: Any
 ) -> "_Splitter | _InteractionSplitter":

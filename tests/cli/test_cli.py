@@ -48,7 +48,7 @@ def test_every_ranker(run, tmp_path, name):
     data = DATA + " --dyad-features fit" * (name == "JointPL")
     choice = f"--model {name.lower()}" + {"PLNet": " --set tol=0.01"}.get(name, "")
     choice += " --set n_estimators=10" * (name in ("ForestPL", "SelectorPL"))
-    choice += {"MixedPL": " --draws 32", "LatentClassPL": " --set n_init=1"}.get(name, "")
+    choice += {"MixedPL": " --n-draws 32", "LatentClassPL": " --set n_init=1"}.get(name, "")
     choice += " --set cv=2" * (name == "EnsemblePL")
     out, err = run(f"fit {data} {choice} -o m.dyad")
     assert "Read 40 rankings of 5 items" in err
@@ -231,3 +231,25 @@ def test_help_shows_an_example(capsys, command):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     assert f"example:\n  dyad {command}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("place", [1, 3])
+def test_marks_are_recognised_beside_a_row_without_answers(run, tmp_path, place):
+    rows = ["1,1,0,0,-1", "2,0,1,-1,0", "3,-1,0,1,0"]
+    rows.insert(place, "4,,,,")
+    (tmp_path / "s.csv").write_text("\n".join(["id,a,b,c,d", *rows]))
+    run("fit s.csv --ranking id --scores a b c d --unranked unobserved -o m.dyad")
+    assert dyad.load("m.dyad").ties == "best_worst"
+
+
+def test_a_worksheet_is_an_input_like_any_other(run):
+    pd.read_csv("problems.csv").to_excel("book.xlsx", sheet_name="Problems", index=False)
+    fit = "fit results.csv --score quality --item method --contexts book.xlsx#Problems --alpha 1"
+    for _ in range(2):
+        run(f"{fit} -o m.dyad")
+    assert "is an input" in run(f"{fit} -o book.xlsx", 1)[1]
+
+
+def test_data_to_rank_are_not_called_draws(run):
+    run(f"fit {DATA} --alpha 1 -o m.dyad")
+    assert "draws" not in run("rank m.dyad results.csv --contexts problems.csv")[1]

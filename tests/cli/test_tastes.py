@@ -17,7 +17,7 @@ from dyad.cli import main
 READ = "offers.csv --ranking task --context person --chosen chosen --dyad-features price organic"
 LAYOUT = {"ranking": "task", "context": "person", "chosen": "chosen"}
 FITS = {
-    "mixed": "--random price=lognormal organic --correlated --draws 50",
+    "mixed": "--random price=lognormal organic --correlated --n-draws 50",
     "classes": "--classes 2 --membership age sex --set n_init=2",
     "terms": "--membership age sex --formula 'price + organic' --set n_init=2",
 }
@@ -88,6 +88,17 @@ def test_reports_are_the_models(run, kind):
             assert_allclose(people[["p.class1", "p.class2"]], known.class_probabilities_)
 
 
+@pytest.mark.parametrize("kind", ["classes", "terms"])
+def test_clusters_and_levels_come_from_the_training_file(run, kind):
+    model = dyad.load(kind)
+    found = table(run(f"summary {kind} --cluster person --csv"))
+    assert_allclose(found, model.summary(robust=True), rtol=1e-5, atol=1e-9)
+    found = table(run(f"summary {kind} --willingness-to-pay price --by sex --csv"))
+    expected = model.willingness_to_pay("price", read("offers.csv"), by="sex")
+    assert found.index.tolist() == ["f", "m"]
+    assert_allclose(found.wtp, expected.wtp)
+
+
 def test_the_picture_is_written(run):
     run("summary classes --plot tastes.png")
     assert Path("tastes.png").read_bytes().startswith(b"\x89PNG")
@@ -127,7 +138,7 @@ def test_best_and_worst_pick_their_rule_and_draws_are_refused(run):
     run("fit marks.csv --scores a b c d --classes 1 -o marks")
     assert dyad.load("marks").ties == "best_worst"
     Path("votes.csv").write_text("model_a,model_b,winner\na,b,model_a\na,b,tie\nb,a,model_a\n")
-    assert "half a win" in run("fit votes.csv --draws 9 -o x", 1)
+    assert "half a win" in run("fit votes.csv --n-draws 9 -o x", 1)
 
 
 def test_evaluate_takes_the_models_likelihood(run, monkeypatch):
@@ -139,13 +150,13 @@ def test_evaluate_takes_the_models_likelihood(run, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        (f"fit {READ} --draws 9 --classes 2 -o x", "either random tastes"),
+        (f"fit {READ} --n-draws 9 --classes 2 -o x", "either random tastes"),
         (f"fit {READ} --model BilinPL --classes 2 -o x", "--classes is for LatentClassPL"),
         (f"fit {READ} --random price=lognorm -o x", "price=lognorm"),
         (f"fit {READ} --correlated --checkpoint k -o x", "writes no checkpoints"),
         (f"fit {READ} --correlated --scheduler local -o x", "no full-batch objective"),
         ("leaderboard mixed", "has no leaderboard"),
-        ("summary mixed --cluster age", "each person as a cluster"),
+        ("summary mixed --cluster task", "lie in several clusters"),
         ("summary mixed --against classes", "compare the BICs"),
         ("summary mixed --people --shares", "goes with none"),
         ("summary mixed --plot tastes.txt", "must end in"),

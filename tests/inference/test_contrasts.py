@@ -180,3 +180,8 @@ def test_electricity(shared):
     table = JointPL(alpha=0).fit(choices).willingness_to_pay("pf").loc[expected.index]
     assert_allclose(table[["wtp", "std_err"]], expected[["wtp", "delta_se"]], rtol=1e-4)
     assert_allclose(table.high - table.low, 2 * 1.959964 * table.std_err, rtol=1e-6)
+
+
+def test_an_item_is_no_price():
+    with pytest.raises(ValueError, match="'b' is an item"):
+        LinPL(alpha=1).fit(read(survey(n=60))).willingness_to_pay("b")

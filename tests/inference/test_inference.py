@@ -181,3 +181,22 @@ def test_errors_for_too_many_weights_are_refused():
     model = JointPL(alpha=1e3).fit(rng.standard_normal((4, 2, 5000)), [[1, 2]] * 4)
     with pytest.raises(MemoryError, match=r"1\.6 GB of memory for 5,000 weights"):
         model.summary()
+
+
+def test_a_new_items_share_allows_for_its_unknown_effect():
+    rng = np.random.default_rng(0)
+    items = pd.DataFrame({"f": rng.normal(size=12)}, [f"i{k}" for k in range(12)])
+    scores = pd.DataFrame(
+        rng.normal(size=10) + rng.gumbel(size=(3000, 10)), columns=items.index[:10]
+    )
+    model = BilinPL(alpha=4, item_effects=True).fit(Rankings.from_scores(scores, items=items[:10]))
+    table = model.shares(items=items, baseline=items[:11])
+    p, q = table.share.to_numpy(), (table.share - table.change).to_numpy()
+    after, before = ((np.diag(s) - np.outer(s, s))[:, 10:] / 2 for s in (p, q))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(BilinPL, "_effect_variance", 0.0)
+        known = model.shares(items=items, baseline=items[:11])
+    assert_allclose(table.std_err**2, known.std_err**2 + (after**2).sum(axis=1))
+    widths = [((t.change_high - t.change) / 1.959964) ** 2 for t in (table, known)]
+    assert_allclose(widths[0], widths[1] + ((after - before) ** 2).sum(axis=1), rtol=1e-6)
+    assert table.high["i11"] > 5 * table.low["i11"]

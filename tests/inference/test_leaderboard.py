@@ -459,3 +459,26 @@ def test_few_clusters_are_doubted():
     model = dyad.PlackettLuce().fit(dyad.Rankings.from_orderings(orderings))
     with pytest.warns(UserWarning, match="only 13 clusters"):
         model.leaderboard(cluster=np.arange(200) % 13)
+
+
+def test_items_by_position_keep_their_votes():
+    rng = np.random.default_rng(0)
+    data = Rankings.from_scores(rng.normal(size=(50, 4)), items=rng.normal(size=(4, 2)))
+    assert BilinPL(alpha=1).fit(data).leaderboard(items=[0, 1, 3]).n.tolist() == [50] * 3
+
+
+def test_arguments_that_would_do_nothing_are_named():
+    votes = dyad.read(arena(200))
+    model = PlackettLuce(alpha=1).fit(votes)
+    with pytest.raises(ValueError, match="pass robust= or bootstrap="):
+        model.leaderboard(bootstrap=20, robust=False)
+    with pytest.warns(dyad.UnusedDataWarning, match="training data go in rankings="):
+        model.leaderboard(votes)
+
+
+def test_a_few_more_votes_move_a_fit_to_many_little():
+    rng, worths = np.random.default_rng(0), 0.3 * np.arange(6)
+    many, few = (Rankings.from_pairs(*simulated(rng, worths, n), n_items=6) for n in (10**5, 100))
+    model = PlackettLuce(alpha=1, random_state=0).fit(many)
+    before = model.coef_.copy()
+    assert np.abs(model.partial_fit(few).coef_ - before).max() < 0.1

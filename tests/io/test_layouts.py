@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dyad
+from dyad.model_selection import train_test_split
 
 
 def orders(rankings):
@@ -435,3 +436,65 @@ def test_published_best_and_worst(shared):
     )
     assert len(beans) == 842
     assert orders(beans)[0] == "PM2 Don Rey>SJC 730-79>BRT 103-182"
+
+
+def test_a_position_beside_a_choice_is_not_silently_the_rank(read):
+    text = "ranking,item,position,chosen\n1,a,1,0\n1,b,2,1\n"
+    with pytest.warns(UserWarning, match="read from 'position', and not from 'chosen'"):
+        read(text)
+    assert orders(read(text, chosen="chosen")) == ["b>a"]
+    assert orders(read(text, rank="position")) == ["a>b"]
+
+
+def test_an_initial_that_may_be_a_draw_needs_its_meaning(read):
+    text, options = "dire,radiant,won\np,q,D\nq,p,R\n", {"sides": ["dire", "radiant"]}
+    with pytest.raises(ValueError, match=r"line 2.*'D'"):
+        read(text, outcome="won", **options)
+    assert orders(read(text, outcome="won", codes={"D": "dire"}, **options)) == ["p>q", "p>q"]
+
+
+def test_all_tasks_share_columns_of_availability_and_of_features(read):
+    text = "c1,c2,bus_AV,car_AV,rail_AV,cost_bus,cost_car,cost_rail\nbus,car,1,1,1,1,2,3\n"
+    found = read(text, choices="c{task}", available="{}_AV", dyad_features="cost_{}")
+    assert orders(found) == ["bus>car=rail", "car>bus=rail"]
+    assert features(found)[1, "rail"] == [3]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("winner,loser\na,b\nb,BYE\n", {}),
+        ("home,away,result\na,b,home\nb,BYE,home\n", {}),
+        ("i,j,w,l\na,b,1,0\nBYE,b,0,1\n", {"sides": ["i", "j"], "counts": ["w", "l"]}),
+    ],
+)
+def test_a_side_that_is_blank_is_no_item(read, text, options):
+    with pytest.warns(UserWarning, match="skipped 1 row in which a side is blank"):
+        found = read(text, blank="BYE", **options)
+    assert (orders(found), list(found.item_names)) == (["a>b"], ["a", "b"])
+
+
+def test_a_number_that_is_blank_is_no_item_in_a_list(read):
+    found = read("o\n1>2>99\n2>1>3\n", ordering="o", blank=99, unranked="unobserved")
+    assert orders(found) == ["1>2", "2>1>3"]
+    text = "shown,best,worst\n11|14|12|0,11,12\n"
+    assert orders(read(text, shown="shown", best="best", worst="worst", blank=0)) == ["11>14>12"]
+
+
+def test_shards_impute_the_mean_of_the_whole_table(tmp_path):
+    rows = [f"{k},{age},1,2\n" for k, age in enumerate(["", "", "", 10, 40, 40, 40, 40])]
+    (path := tmp_path / "t.csv").write_text("id,age,a,b\n" + "".join(rows))
+    options = {"ranking": "id", "ranks": ["a", "b"], "context_features": "age"}
+    paths = dyad.convert(path, tmp_path / "shards", shard_rows=4, missing="impute", **options)
+    fills = {dyad.Rankings.load(p)._encodings.contexts.columns[0].fill for p in paths}
+    assert (len(paths) > 1, fills) == (True, {34})
+
+
+def test_shards_keep_a_logs_times(tmp_path):
+    (path := tmp_path / "l.csv").write_text("user,item,time\n1,a,1\n1,b,4\n2,a,2\n2,c,3\n")
+    (shard,) = dyad.convert(path, tmp_path / "shards", time="time")
+    found, expected = (
+        train_test_split(data, hold_out="time", test_size=0.25)[1]
+        for data in (dyad.Rankings.load(shard), dyad.read(path, time="time"))
+    )
+    assert orders(found) == orders(expected)

@@ -124,6 +124,14 @@ def test_a_known_id_is_found_however_it_is_given(train, hybrid):
         hybrid.top_k("user 7", 1)
 
 
+def test_item_effects_are_what_the_features_leave(hybrid):
+    table = pd.DataFrame(hybrid._schema.items.values).rename(index="new {}".format)
+    table.columns = getattr(hybrid, "item_feature_names_", table.columns)
+    gaps = hybrid.item_vectors() - hybrid.item_vectors(table)
+    assert_allclose(hybrid.item_effects_, gaps[:, -1], atol=1e-6)
+    assert hybrid.item_effects_.any()
+
+
 def test_a_stranger_without_features_is_named(of_ids):
     with pytest.warns(IdentifiabilityWarning, match="1 contexts are new.*nobody.*fold_in"):
         found = of_ids.decision_function(["nobody", "user 0"])

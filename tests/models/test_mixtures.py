@@ -1,6 +1,6 @@
 import pickle
 import warnings
-from copy import copy
+from copy import copy, deepcopy
 from functools import cache
 
 import numpy as np
@@ -149,7 +149,10 @@ def test_people_who_are_alike_give_the_linear_model(ties, formula):
         assert_allclose(model.shares(weight_type="frequency"), linear.shares(), atol=1e-5)
         assert model.shares(weight_type="frequency").attrs == linear.shares().attrs
         clustered = linear.summary(cluster="context", weight_type="sampling").std_err
-        assert_allclose(model.summary(weight_type="sampling").std_err, clustered, rtol=0.02)
+        assert_allclose(model.summary(weight_type="sampling").std_err, clustered, rtol=1e-3)
+        households = pd.Series(np.arange(800) // (3 * TASKS))[data.names].to_numpy()
+        found, expected = (m.summary(cluster=households).std_err for m in (model, linear))
+        assert_allclose(found, expected, rtol=1e-3)
 
 
 def test_deviations_of_zero_give_the_linear_likelihood():
@@ -259,10 +262,12 @@ def test_a_persons_weight_counts_like_copies():
 def test_the_scale_of_sampling_weights_changes_nothing(kind):
     model, data = fitted(kind)
     weighted = clone(model).fit(data, sample_weight=np.full(len(data), 0.37))
-    assert "sampling weights" in weighted.summary().attrs["errors"]
-    assert_allclose(
-        weighted.summary().iloc[:, :2], model.summary(robust=True).iloc[:, :2], atol=2e-3
-    )
+    with pytest.raises(ValueError, match="no whole numbers; pass weight_type="):
+        weighted.summary()
+    table = weighted.summary(weight_type="sampling")
+    assert "sampling weights" in table.attrs["errors"]
+    assert_allclose(table.iloc[:, :2], model.summary(robust=True).iloc[:, :2], atol=2e-3)
+    assert "std_err" in weighted._repr_html_()
 
 
 def test_doubtful_fits_warn():
@@ -389,8 +394,8 @@ def test_people_under_another_columns_name_are_not_silently_new():
         fitted("mixed")[0].predict_proba(other)
 
 
-def test_sandwich_errors_of_one_person_warn():
-    model = LatentClassPL(n_classes=1).fit(read(TABLE[:200].assign(person=0)))
+def test_sandwich_errors_of_two_people_warn():
+    model = LatentClassPL(n_classes=1).fit(read(TABLE[: 2 * K * TASKS]))
     with pytest.warns(IdentifiabilityWarning, match="far more people"):
         model.summary(robust=True)
 
@@ -423,8 +428,41 @@ def test_a_tie_rule_that_is_set_after_the_fit_is_checked(tmp_path):
             call(argument)
 
 
-def test_willingness_to_pay_counts_a_person_with_many_rankings_once():
-    model, _ = fitted("classes")
-    is_kept = (CLASS_TABLE.age > 0) | (CLASS_TABLE.task % 4 == 0)
-    uneven = read(CLASS_TABLE[is_kept], context_features=["age"])
-    assert_allclose(model.willingness_to_pay("price", uneven), model.willingness_to_pay("price"))
+def test_willingness_to_pay_for_contexts_and_for_levels():
+    table = CLASS_TABLE.assign(town=np.where(CLASS_TABLE.person % 3, "Ulm", "Bonn"))
+    data = read(table, context_features=["age", "town"])
+    model = LatentClassPL(n_init=2, random_state=0).fit(data)
+    people = table.groupby("person")[["age", "town"]].first()
+    each = model.willingness_to_pay("price", people).wtp.xs("size", level="attribute")
+    coef, ratios = model.summary().coef, -model.coef_["size"] / model.coef_["price"]
+    odds = coef.filter(like="membership").to_numpy() @ [np.ones(N), AGE, people.town == "Ulm"]
+    assert_allclose(each, softmax(np.c_[0 * odds, odds], axis=1) @ ratios)
+    assert model.willingness_to_pay("price").wtp["size"] == pytest.approx(each.mean())
+    # A person with many rankings counts once.
+    uneven = read(table[(table.age > 0) | (table.task % 4 == 0)], context_features=["age", "town"])
+    loaded = pickle.loads(pickle.dumps(model))
+    for found in (
+        model.willingness_to_pay("price", by="town"),
+        loaded.willingness_to_pay("price", uneven, by="town"),
+        loaded.willingness_to_pay("price", by="town", rankings=data),
+    ):
+        assert_allclose(found.wtp, each.groupby(people.town).mean())
+        assert found.index.tolist() == [("Bonn", "size"), ("Ulm", "size")]
+    with pytest.raises(ValueError, match="needs the training data"):
+        loaded.willingness_to_pay("price", by="town")
+
+
+@BOTH
+def test_clusters_hold_whole_people_of_the_training_data(kind):
+    model, data = fitted(kind)
+    loaded, robust = pickle.loads(pickle.dumps(model)), model.summary(robust=True).std_err
+    assert_allclose(deepcopy(model).summary(cluster="context").std_err, robust, rtol=0.01)
+    assert_allclose(loaded.summary(data, cluster="context").std_err, robust, rtol=0.01)
+    assert loaded.aic(data) == model.aic()
+    assert_allclose(loaded.shares(rankings=data), model.shares())
+    with pytest.raises(ValueError, match="need the training data"):
+        loaded.summary(cluster="context")
+    with pytest.raises(ValueError, match="not the data that the model was fitted on"):
+        model.summary(data[:40])
+    with pytest.raises(ValueError, match="rankings of 0 lie in several clusters"):
+        model.summary(cluster=np.arange(len(data)) % 2)

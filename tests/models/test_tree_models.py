@@ -197,3 +197,9 @@ def test_boosting_on_large_data_keeps_the_best_round_of_its_search(monkeypatch, 
     assert model.n_iter_ == len(model.loss_curve_) == np.argmin(model.validation_loss_curve_) + 1
     assert model.score(data[500:]) > refitted - 0.08
     assert capfd.readouterr().out == ""
+
+
+def test_a_member_does_not_silently_lose_its_item_effects():
+    stack = EnsemblePL(estimators=[dyad.JointPL(alpha=1, item_effects=True)])
+    with pytest.raises(ValueError, match="JointPL cannot have item effects"):
+        stack.fit(U[:, :, None], R)

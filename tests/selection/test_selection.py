@@ -246,11 +246,10 @@ def test_the_command_on_several_scenarios(folder, capsys):
 
 
 def by_hand(runs):
-    free = np.zeros(4)
-    return Scenario("runs", runs, 10.0, np.array([[1, 1, 2, 2]]), (), free, free > 0, ())
+    return Scenario(runs, name="runs", cutoff=10, folds=[1, 1, 2, 2])
 
 
-@pytest.mark.parametrize("failure", [100.0, 11.0, np.inf, np.nan, "absent"])
+@pytest.mark.parametrize("failure", [100.0, 11.0, 10.0, np.inf, np.nan, "absent"])
 def test_a_scenario_made_by_hand_charges_everybody_ten_cutoffs(failure):
     seconds = [1, failure, 11, 8] * 2
     table = pd.DataFrame({"ranking": [*"iijjkkll"], "item": [*"ab"] * 4, "score": seconds})
@@ -272,3 +271,46 @@ def test_runs_that_are_no_scenario():
         evaluate(dyad.PlackettLuce(), by_hand(runs))
     with pytest.raises(ValueError, match="only an order"):
         evaluate(dyad.PlackettLuce(), by_hand(dyad.Rankings.from_ranks(seconds)))
+
+
+def plain_runs():
+    size = pd.DataFrame({"size": np.linspace(-1, 1, 40)}, [f"i{k}" for k in range(40)])
+    seconds = pd.DataFrame({"a": 5 + 4 * size["size"], "b": 5 - 4 * size["size"]})
+    return dyad.Rankings.from_scores(seconds, lower_is_better=True, contexts=size)
+
+
+@pytest.mark.parametrize("cutoff", [None, 10])
+def test_a_plain_table_needs_no_more_than_its_cutoff(cutoff):
+    result = evaluate(dyad.LinPL(alpha=0.1), Scenario(plain_runs(), cutoff=cutoff, folds=4))
+    assert result.folds["instances"].tolist() == [10] * 12
+    assert result.summary().loc[("scenario", "LinPL"), "normalised"] < 0.05
+
+
+def test_a_scenarios_series_are_joined_by_id():
+    runs = plain_runs()
+    given = pd.DataFrame({"folds": np.arange(40) // 7 % 2}, runs.names)
+    given = given.assign(feature_costs=np.linspace(0, 3, 40), presolved=np.arange(40) < 9)
+    cases = [
+        Scenario(runs, cutoff=10, **{name: form(column) for name, column in given.items()})
+        for form in (np.asarray, lambda column: column[::-1])
+    ]
+    model = dyad.LinPL(alpha=0.1)
+    first, second = (evaluate(model, case, credit_presolved=True).folds for case in cases)
+    assert first["score"].tolist() == second["score"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": 1}, "a count of 2 or more"),
+        ({"folds": [1, 2]}, "folds"),
+        ({"folds": np.ones(40, int)}, "two folds or more"),
+        ({"cutoff": -1}, "cutoff must be a positive number"),
+        ({"feature_costs": 1}, "need runtimes and a cutoff"),
+        ({"cutoff": 9, "feature_costs": -1}, "feature_costs.*not negative"),
+        ({"cutoff": 9, "presolved": 3}, "True or False"),
+    ],
+)
+def test_faulty_scenarios(options, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate({}, Scenario(plain_runs(), **options))

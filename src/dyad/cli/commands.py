@@ -89,7 +89,10 @@ def _add_rank(commands: Any) -> None:
     parser = add_command(commands, "rank", summary, example, "rank")
     add_prediction_arguments(parser)
     parser.add_argument(
-        "--top", type=int, metavar="K", help="the best K only (default: all, and for a log 10)"
+        "--top",
+        type=int,
+        metavar="K",
+        help="the best K only (default: all; for a log or SiDRa, 10)",
     )
     parser.add_argument(
         "--among",

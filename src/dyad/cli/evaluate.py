@@ -25,9 +25,10 @@ from dyad.cli.reading import is_log, options_of, read_rankings, say
 from dyad.cli.report import Report
 from dyad.cli.ties import pick_ties
 from dyad.models.base import PLRanker
-from dyad.models.mixture.reports import MixtureRanker
+from dyad.models.mixture.base import MixtureModel
 from dyad.rankings.algebra import effective_weights, total_weight
 from dyad.rankings.contexts import ranking_groups, row_keys
+from dyad.rankings.costs import entry_costs
 from dyad.rankings.unused import count_tied, warn_about_tied
 
 
@@ -109,7 +110,7 @@ def _ranking_folds(
                 fitted = clone(model).fit(train if name == "average ranks" else weighted)
             utilities = fitted.utilities(test)
             figures[name] = _figures(test, utilities, args.top)
-            if isinstance(fitted, MixtureRanker):  # its utilities are only means
+            if isinstance(fitted, MixtureModel):  # its utilities are only means
                 figures[name]["log_loss"] = -metrics.scorer("log_loss")(fitted, test)
             elif isinstance(fitted, PLRanker):
                 ties, tie_coef = picked or fitted._likelihood.name, fitted._likelihood.tie_coef
@@ -156,9 +157,7 @@ def _figures(test: Rankings, utilities: Any, k: int) -> dict[str, float]:
 def _mean_scores(train: Rankings) -> Any:
     """Return each item's mean training score as a utility; an unranked item scores the worst."""
     arrays = train._arrays.chunk()
-    assert arrays.scores is not None
-    gains = -arrays.scores if train._lower_is_better else arrays.scores
-    gains = np.where(np.isnan(gains), arrays.spread(arrays.reduce(np.fmin, gains)), gains)
+    gains = -entry_costs(arrays, train._lower_is_better)
     weights = arrays.spread(effective_weights(arrays))
     totals = np.bincount(arrays.items, np.nan_to_num(gains) * weights, arrays.n_items)
     counts = np.bincount(arrays.items, weights, arrays.n_items)

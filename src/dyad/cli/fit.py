@@ -22,7 +22,7 @@ from dyad.cli.output import check_output
 from dyad.cli.reading import options_of, read_rankings, say
 from dyad.cli.ties import pick_ties
 from dyad.cli.training_files import with_files
-from dyad.models.mixture.reports import MixtureRanker
+from dyad.models.mixture.base import MixtureModel
 from dyad.rankings.files import is_shard_folder, shard_paths
 from dyad.solvers.checkpoint import OtherFitError
 
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     check_costs(args)
     if len(args.model or ()) > 1:
         raise ValueError(
-            "a model has either random tastes (--random, --correlated, --draws) or classes "
+            "a model has either random tastes (--random, --correlated, --n-draws) or classes "
             "(--classes, --membership); 'dyad evaluate' compares the two"
         )
     data: Any
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         options_of(args).only("a folder of shards")
         if args.cost_sensitive:
             raise ValueError("--cost-sensitive does not apply to a folder of shards")
-        if args.model and issubclass(args.model[0], MixtureRanker):
+        if args.model and issubclass(args.model[0], MixtureModel):
             raise ValueError(f"{args.model[0].__name__} works in memory, and takes no shards")
         data = (shard_paths(args.data),)
         say(f"Found {len(data[0]):,} shards in {args.data}")

@@ -82,7 +82,7 @@ def add_model_options(parser: argparse.ArgumentParser, *, several: bool = False)
     group.add_argument(
         "--correlated", action="store_true", default=None, help="let the random tastes correlate"
     )
-    group.add_argument("--draws", type=int, metavar="N", help="for each person (default: 1000)")
+    group.add_argument("--n-draws", type=int, metavar="N", help="for each person (default: 1000)")
     group.add_argument(
         "--classes",
         type=as_value,

@@ -28,7 +28,7 @@ def effects_help(model: Any, rankings: Rankings) -> bool:
 
     Their penalty is chosen on held-out contexts, so effects that do not help come out near 0.
     """
-    if rankings.items is None or rankings._anonymous or is_log(rankings._layout):
+    if rankings._items is None or rankings._anonymous or is_log(rankings._layout):
         return False
     step = 1 + (len(rankings) - 1) // _MOST_RANKINGS
     trial = clone(model).set_params(item_effects=True, solver="lbfgs", selective=False)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dyad import FactorPL, LatentClassPL, MixedPL, Rankings, SiDRa
 from dyad.cli.flags import as_value
-from dyad.cli.reading import is_log, options_of, say
+from dyad.cli.reading import is_log, options_of, say, schema_of
 from dyad.io.prediction import numeric_table
 from dyad.io.table.sheet import folded
 from dyad.io.table.sources import open_table
@@ -20,7 +20,7 @@ MODELS: list[type] = [kind for kind in named_estimators() if issubclass(kind, Ra
 
 # The flags that imply a model, and their parameters.
 _IMPLYING = {
-    MixedPL: {"random": "random", "correlated": "correlated", "draws": "n_draws"},
+    MixedPL: {"random": "random", "correlated": "correlated", "n_draws": "n_draws"},
     LatentClassPL: {"classes": "n_classes", "membership": "membership"},
 }
 _KINDS = ("normal", "lognormal", "+lognormal", "-lognormal")
@@ -109,7 +109,7 @@ def describe_penalty(model: Any) -> str:
 
 def feature_called(model: Any, name: str | None) -> Any:
     """Return a model's context feature of some name, in whatever letter case."""
-    encoding = model._schema.encodings.contexts
+    encoding = schema_of(model).inputs.encodings.contexts
     if name is None or encoding is None:
         return name
     known = [column.name for column in encoding.columns]

@@ -15,6 +15,7 @@ import pandas as pd
 
 from dyad.cli.flags import FORMS
 from dyad.cli.report import Report
+from dyad.io.table.sources import split_sheet
 from dyad.persistence.atomic import new_file
 
 # What a spreadsheet would take for a formula, a number, a date or a truth value.
@@ -43,7 +44,8 @@ def check_path(path: Path | None, args: argparse.Namespace, suffixes: tuple[str,
         raise ValueError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
     names = "data", "model_file", "contexts", "items", "what_if", "against"
     for source in *(getattr(args, name, None) for name in names), *getattr(args, "scenarios", ()):
-        if source is not None and path.exists() and os.path.samefile(source, path):
+        file = split_sheet(source)[0]
+        if file is not None and path.exists() and os.path.exists(file) and path.samefile(file):
             raise ValueError(f"{path} is an input; write to another file")
 
 

@@ -14,7 +14,7 @@ from dyad.cli.reading import is_log, options_of, read_for, schema_of, table_for
 from dyad.cli.recommending import known_contexts, recommend
 from dyad.cli.report import Report
 from dyad.models.base import PLRanker
-from dyad.models.mixture.reports import MixtureRanker
+from dyad.models.mixture.base import MixtureModel
 from dyad.models.retrieval import best_of_rows
 
 _MOST_FOR_MARGINALS = 2000
@@ -33,7 +33,7 @@ def read_sides(model: Any, args: argparse.Namespace) -> tuple[Any, Any, str | No
         raise ValueError("this model has dyad features, so it needs DATA with the dyads to rank")
     X = table_for(model, "contexts", options.contexts or args.data, options)
     needs_features = similar or schema_of(model).inputs.n_contexts
-    if X is None and not (needs_features and isinstance(model, MixtureRanker)):
+    if X is None and not (needs_features and isinstance(model, MixtureModel)):
         X = known_contexts(model)
     if X is None and needs_features:
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from dyad import LatentClassPL, Rankings, SiDRa
+from dyad import Rankings, SiDRa
 from dyad._utils.messages import Message
 from dyad.cli.flags import as_flag
 from dyad.cli.training_files import recalled, training_files
@@ -16,6 +16,7 @@ from dyad.io import prediction
 from dyad.io.reader import describe, read_source
 from dyad.io.table.entries import Reading
 from dyad.io.table.options import HELP, Options, stored_layout
+from dyad.models.mixture.base import MixtureModel
 from dyad.rankings.formula_syntax import parse
 from dyad.rankings.schema import Schema
 
@@ -50,7 +51,7 @@ def read_rankings(path: Path, options: Options) -> Rankings:
 
 def schema_of(model: Any) -> Schema:
     """Return the schema of all that a model must be given."""
-    return model._schema_to_read if isinstance(model, LatentClassPL) else model._schema
+    return model._schema_to_read if isinstance(model, MixtureModel) else model._schema
 
 
 def read_for(model: Any, args: argparse.Namespace, path: Path, *, ranked: bool = True) -> Reading:
@@ -62,7 +63,7 @@ def read_for(model: Any, args: argparse.Namespace, path: Path, *, ranked: bool =
     reading = prediction.read_dyads(
         schema_of(model), path, options, ranked=ranked, contexts=files.get("contexts")
     )
-    say(describe(path, reading))
+    say(describe(path, reading, ranked=ranked))
     return reading
 
 

@@ -24,7 +24,7 @@ def recommend(model: Any, args: argparse.Namespace) -> tuple[pd.Index, pd.Index,
     if args.among == "listed":
         raise ValueError("a log offers every item to every user, so --among listed does not apply")
     options = options_of(args)
-    written = Options(sep=options.sep, decimal=options.decimal, encoding=options.encoding)
+    written = options.of_file()
     items = table_for(model, "items", options.items, options if args.data is None else written)
     names = model._schema.labels() if items is None else items.index
     X, logs = _users_and_logs(model, args, options)
@@ -44,7 +44,7 @@ def recommend(model: Any, args: argparse.Namespace) -> tuple[pd.Index, pd.Index,
 
 def known_contexts(model: Any) -> pd.DataFrame | None:
     """Return the contexts that a model knows by their ids, as a frame without columns."""
-    names = getattr(model, "context_names_", None)
+    names = getattr(model, "_context_ids", None)
     if names is None or not getattr(model, "_by_id", True):
         return None
     return pd.DataFrame(index=names.rename(names.name or "context"))
@@ -83,7 +83,7 @@ def _read_log(
 
 def _rankers(model: Any, X: Any) -> list[tuple[Any, Any, Any]]:
     """Return groups of rows, each with its model and its users. New users are folded in."""
-    known = getattr(model, "context_names_", None)
+    known = getattr(model, "_context_ids", None)
     if known is None or not isinstance(X, Rankings):
         return [(slice(None), model, X)]
     is_new, in_model = (

@@ -25,15 +25,15 @@ from dyad.cli.reading import (
 from dyad.cli.report import Report
 from dyad.display.facts import fit_lines
 from dyad.inference.information import MOST_WEIGHTS
+from dyad.io.table.entries import Reading
 from dyad.io.table.options import Options
+from dyad.models.linear.contrasts import PriceRanker
 from dyad.models.linear.reports import LinearRanker
-from dyad.models.mixture.reports import MixtureRanker
+from dyad.models.mixture.base import MixtureModel
 
 _NOT_FOR_MIXTURES = {
-    "cluster": "--robust takes each person as a cluster",
     "reference": "fit it with --set reference=ITEM",
     "against": "the test does not hold where a deviation or a class vanishes, so compare the BICs",
-    "by": "pass some people's data after the model, for their willingness to pay",
 }
 
 
@@ -45,9 +45,9 @@ def run(args: argparse.Namespace) -> None:
         args.form = "json"
     if args.statistics and form_of(args) != "json":
         raise ValueError("--statistics goes with JSON")
-    model = load(args.model_file)
-    if isinstance(model, MixtureRanker):
-        report = _mixture_report(model, args)
+    model, tastes = load(args.model_file), None
+    if isinstance(model, MixtureModel):
+        report, tastes = _mixture_report(model, args)
     elif args.people or args.plot is not None:
         raise ValueError(
             f"--people and --plot are for MixedPL and LatentClassPL, not {type(model).__name__}"
@@ -59,8 +59,8 @@ def run(args: argparse.Namespace) -> None:
     else:
         report = Report(f"Summary of {args.model_file.name}", _described(model))
     statistics = {"model": type(model).__name__, **report.table.attrs}
-    if args.plot is not None:
-        write_picture(_tastes_of(model, args), args.plot)
+    if args.plot is not None and tastes is not None:
+        write_picture(tastes, args.plot)
         say(f"The picture is in {args.plot}")
     # The facts stay out of a table that another program reads.
     if report.lines and form_of(args) in ("csv", "json"):
@@ -73,53 +73,82 @@ def _check_tables(args: argparse.Namespace, shares: bool) -> None:
         raise ValueError("pass only one of --shares, --covariance and --willingness-to-pay")
     if args.among and not shares:
         raise ValueError("--among goes with --shares")
+    if args.by is not None and args.willingness_to_pay is None:
+        raise ValueError("--by goes with --willingness-to-pay")
 
 
-def _mixture_report(model: MixtureRanker, args: argparse.Namespace) -> Report:
-    shares, name = bool(args.shares or args.what_if), args.model_file.name
+def _errors(args: argparse.Namespace, reading: Reading | None) -> dict[str, Any]:
+    """Return the options of `summary`, given the training data if they were read."""
+    return {
+        "rankings": None if reading is None else reading.rankings,
+        "robust": args.robust,
+        "cluster": clusters_in(reading, args.cluster),
+        "weight_type": args.weight_type,
+    }
+
+
+def _data_of(model: Any, args: argparse.Namespace) -> Any:
+    """Return DATA or, for a flag that needs them, the training data."""
+    needs = [f"--{name}" for name in ("cluster", "by") if getattr(args, name) is not None]
+    return training_data(model, args, needs[0]) if needs else args.data
+
+
+def _mixture_report(model: Any, args: argparse.Namespace) -> tuple[Report, Callable[[], Any]]:
+    """Return the report, and what draws the tastes."""
+    shares, options = bool(args.shares or args.what_if), options_of(args)
     _check_tables(args, shares)
     for flag, advice in _NOT_FOR_MIXTURES.items():
         if getattr(args, flag) is not None:
             raise ValueError(f"--{flag} does not apply to {type(model).__name__}; {advice}")
-    options, price = options_of(args), args.willingness_to_pay
-    if args.people and (shares or args.covariance or price is not None):
+    if args.people and (shares or args.covariance or args.willingness_to_pay is not None):
         raise ValueError(
             "--people goes with none of --shares, --covariance and --willingness-to-pay"
         )
-    if not shares and (options.contexts or options.items) and args.data is None:
+    data = _data_of(model, args)
+    if not shares and (options.contexts or options.items) and data is None:
         raise ValueError("--contexts and --items go with DATA, or with --shares")
-    if args.data is not None and not (shares or args.people or price is not None):
-        say(f"{args.data} is not read, since {type(model).__name__} keeps its errors")
-        args.data = None
-    reading = args.data and read_for(model, args, args.data, ranked=args.people)
-    rankings = reading and reading.rankings
-    errors = {"robust": args.robust, "weight_type": args.weight_type}
-    if shares:
-        errors |= {"level": args.level, "among": args.among}
-        table = _shares(model, rankings, args, options, errors).rename_axis("item")
-        return _with_intervals(f"Shares by {name}", table, "share", args.level, [])
-    table = model.summary(level=args.level, **errors)
-    facts, lines = table.attrs, fit_lines(table.attrs)
-    draws = not isinstance(model, MixedPL) or len(model.std_)
-    draw = _tastes_of(model, args) if draws else None
+    # Shares and posteriors may be for other people.
+    others = (shares or args.people) and args.cluster is None
+    reading = data and read_for(model, args, data, ranked=args.people or not others)
+    errors = _errors(args, None if others else reading)
+    tastes = partial(tastes_picture, model, level=args.level, **errors)
+    report = _mixture_table(model, args, reading and reading.rankings, errors)
+    if report.draw is None and not args.covariance:
+        has_picture = not isinstance(model, MixedPL) or len(model.std_)
+        report = replace(report, draw=tastes if has_picture else None)
+    return report, tastes
+
+
+def _mixture_table(
+    model: Any, args: argparse.Namespace, rankings: Any, errors: dict[str, Any]
+) -> Report:
+    name, price = args.model_file.name, args.willingness_to_pay
+    if args.shares or args.what_if:
+        return _share_report(model, args, rankings, errors)
     if args.people:
         known = model if rankings is None else model.fold_in(rankings)
-        return Report(f"People by {name}", _people(known), draw=draw)
+        return Report(f"People by {name}", _people(known))
+    table = model.summary(level=args.level, **errors)
+    facts, lines = table.attrs, fit_lines(table.attrs)
     if args.covariance:
         return _covariance_report(model.covariance(**errors), name, facts, lines)
     if price is not None:
-        table = model.willingness_to_pay(price, rankings, level=args.level, **errors)
+        by = feature_called(model, args.by)
+        table = model.willingness_to_pay(price, by=by, level=args.level, **errors)
         lines = fit_lines(facts | {"lognormal": None})  # which is about the coefficients
-        return _worth_report(table.rename_axis("attribute"), args, facts, lines)
-    return Report(f"Summary of {name}", table.rename_axis("coefficient").reset_index(), lines, draw)
+        return _worth_report(table, args, facts, lines)
+    return Report(f"Summary of {name}", table.rename_axis("coefficient").reset_index(), lines)
 
 
-def _tastes_of(model: Any, args: argparse.Namespace) -> Callable[[], Any]:
-    errors = {"robust": args.robust, "weight_type": args.weight_type, "level": args.level}
-    return partial(tastes_picture, model, **errors)
+def _share_report(
+    model: Any, args: argparse.Namespace, rankings: Any, errors: dict[str, Any]
+) -> Report:
+    errors = errors | {"level": args.level, "among": args.among}
+    table = _shares(model, rankings, args, options_of(args), errors).rename_axis("item")
+    return _with_intervals(f"Shares by {args.model_file.name}", table, "share", args.level, [])
 
 
-def _people(model: MixtureRanker) -> pd.DataFrame:
+def _people(model: MixtureModel) -> pd.DataFrame:
     """Return each person's likeliest class, the chances, and the posterior of each taste."""
     names, parts = model.context_names_, [model.tastes_, model.tastes_std_.add_prefix("sd.")]
     if isinstance(model, LatentClassPL):
@@ -156,25 +185,14 @@ def _linear_report(model: LinearRanker, args: argparse.Namespace) -> Report:
     _check_tables(args, shares)
     if args.against is not None and (shares or args.weight_type == "sampling"):
         raise ValueError("--against goes neither with shares nor with sampling weights")
-    if args.by is not None and args.willingness_to_pay is None:
-        raise ValueError("--by goes with --willingness-to-pay")
-    options = options_of(args)
     # Shares may be for other people, if the model brings all that its errors need.
     others = shares and args.cluster is None and model._information is not None
-    needs = [f"--{name}" for name in ("cluster", "by") if getattr(args, name) is not None]
-    data = training_data(model, args, needs[0]) if needs else args.data
+    data = _data_of(model, args)
     reading = None if data is None else read_for(model, args, data, ranked=not others)
     rankings = None if reading is None else reading.rankings
-    errors = {
-        "rankings": None if others else rankings,
-        "robust": args.robust,
-        "cluster": clusters_in(reading, args.cluster),
-        "weight_type": args.weight_type,
-    }
+    errors = _errors(args, None if others else reading)
     if shares:
-        more = {"level": args.level, "among": args.among}
-        table = _shares(model, rankings, args, options, errors | more).rename_axis("item")
-        return _with_intervals(f"Shares by {name}", table, "share", args.level, [])
+        return _share_report(model, args, rankings, errors)
 
     if _effects_forbid_errors(model, rankings) and not _asks_for_errors(args):
         say(
@@ -202,6 +220,8 @@ def _linear_report(model: LinearRanker, args: argparse.Namespace) -> Report:
     if args.covariance:
         return _covariance_report(model.covariance(**errors), name, facts, lines)
     if args.willingness_to_pay is not None:
+        if not isinstance(model, PriceRanker):
+            raise ValueError(f"{type(model).__name__} has no features, and so no price")
         by = feature_called(model, args.by)
         table = model.willingness_to_pay(args.willingness_to_pay, by=by, level=args.level, **errors)
         return _worth_report(table, args, facts, lines)

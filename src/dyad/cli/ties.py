@@ -9,7 +9,7 @@ import numpy as np
 from dyad import BoostedPL, Rankings
 from dyad.cli.reading import say
 from dyad.io.table.options import stored_layout
-from dyad.models.mixture.reports import MixtureRanker
+from dyad.models.mixture.base import MixtureModel
 from dyad.models.parametric import ParametricPL
 
 _MEANINGS = {
@@ -22,12 +22,12 @@ def pick_ties(models: list[Any], parts: Iterable[Rankings], args: argparse.Names
     """Give the models that take it the rule that suits the data, say so, and return it."""
     if args.ties is not None or any(pair.partition("=")[0] == "ties" for pair in args.set):
         return None
-    takers = [m for m in models if takes_every_rule(m) or isinstance(m, MixtureRanker)]
+    takers = [m for m in models if takes_every_rule(m) or isinstance(m, MixtureModel)]
     rule = _suitable(parts) if takers else None
     if rule is None:
         return None
     for model in takers:
-        if isinstance(model, MixtureRanker) and rule not in model._rules:
+        if isinstance(model, MixtureModel) and rule not in model._rules:
             raise ValueError(
                 f"{type(model).__name__} cannot count a draw as half a win; pass --ties efron to "
                 "leave the draws out"
@@ -58,9 +58,10 @@ def _are_marks(rankings: Rankings) -> bool:
     scores = arrays.scores
     if scores is None or arrays.tied is None or arrays.open_tail:
         return False
-    firsts, lasts = scores[arrays.offsets[:-1]], scores[arrays.offsets[1:] - 1]
+    answered = np.flatnonzero(arrays.lengths)
+    firsts, lasts = scores[arrays.offsets[answered]], scores[arrays.offsets[answered + 1] - 1]
     are_ends = (np.abs(firsts) == 1) & (firsts == -lasts)
-    return bool(are_ends.all() and np.count_nonzero(scores) == 2 * len(arrays))
+    return bool(are_ends.all() and np.count_nonzero(scores) == 2 * len(answered))
 
 
 def takes_every_rule(model: Any) -> bool:

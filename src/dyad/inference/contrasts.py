@@ -14,6 +14,7 @@ from scipy import sparse
 from dyad._utils.memory import dense, require_memory
 from dyad._utils.messages import IdentifiabilityWarning, as_text, show, show_some, warn
 from dyad._utils.typing import Flags, Floats
+from dyad.inference.fit import standard_errors
 from dyad.inference.labels import LabelCovariance
 from dyad.inference.summary import Coefficients, anchors_of, contrasts
 from dyadcore.parallel import slices
@@ -91,8 +92,7 @@ class Estimates:
 
     def errors(self, gradients: Floats) -> Floats:
         """Return the delta method's error for each row of gradients in θ."""
-        products = self.covariance @ np.nan_to_num(gradients).T
-        return np.sqrt(np.maximum(np.einsum("ij,ji->i", gradients, products), 0))
+        return standard_errors(gradients, self.covariance)
 
 
 def read_contrasts(given: Any, known: pd.Index) -> tuple[Any, pd.Index]:

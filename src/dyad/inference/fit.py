@@ -67,17 +67,6 @@ class Fit(ABC, Generic[_Information, _Covariance]):
         """The number of identified weights or, under a penalty, the effective number."""
         return self.information.degrees_of_freedom(self.strengths)
 
-    def check_weight_type(self, cluster: Any, weight_type: str | None) -> None:
-        """Refuse weights whose meaning is open."""
-        if weight_type not in (None, "frequency", "sampling"):
-            raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
-        if weight_type is None and cluster is None and not self.information.whole_weights:
-            raise refusal(
-                "some weights are no whole numbers; ",
-                "pass {weight_type='sampling'} if they correct for how people were sampled, or "
-                "{weight_type='frequency'} if they are counts",
-            )
-
     def covariance(
         self, robust: bool, cluster: Any, weight_type: str | None, *, with_prior: bool = False
     ) -> tuple[_Covariance, str]:
@@ -87,11 +76,11 @@ class Fit(ABC, Generic[_Information, _Covariance]):
         adds the prior's doubt, which the model-based covariance always has.
         """
         information = self.information
-        self.check_weight_type(cluster, weight_type)
+        check_weight_type(weight_type, cluster, information.whole_weights)
         if cluster is not None:
             if self.batch is None:
                 raise refusal("clustered errors need the training data; ", "pass {rankings=}")
-            codes = self.clusters(cluster, self.batch)
+            codes = read_clusters(cluster, self.batch)
             weights = self.likelihood.effective_weights(self.batch.arrays)
             count: float = len(np.unique(codes[weights > 0]))
             meat = self._cluster_meat(self.batch, weights, codes)
@@ -105,23 +94,9 @@ class Fit(ABC, Generic[_Information, _Covariance]):
             meat, count, kind = information.meat, information.weight, "sandwich"
         else:
             return self._covariance(None, 1.0), "model-based"
-        if count < 2:
-            raise ValueError(f"robust errors need two independent units or more, not {count:g}")
-        factor = count / (count - 1)
+        factor = sandwich_factor(count)
         meat = self._with_ridge(meat, self.strengths / factor) if with_prior else meat
         return self._covariance(meat, factor), kind
-
-    def clusters(self, cluster: Any, batch: Batch) -> Ints:
-        """Return each ranking's cluster, numbered from 0."""
-        arrays, rows = batch.arrays, batch.rows or RowIds()
-        if isinstance(cluster, str):
-            cluster = _named_clusters(cluster, batch)
-        else:
-            cluster = rows.groups(cluster, "cluster")
-        ids = read_ids(cluster)
-        if ids.shape != (len(arrays),):
-            raise ValueError(f"cluster has shape {ids.shape}, but there are {len(arrays)} rankings")
-        return distinct(ids, "cluster", lambda row: f"cluster, row {row}")[0]
 
     def statistics(self, weight_type: str | None) -> dict[str, Any]:
         """Return the log-likelihood and the information criteria."""
@@ -182,6 +157,46 @@ class LabelFit(Fit[LabelInformation, LabelCovariance]):
         )
 
 
+def check_weight_type(weight_type: str | None, cluster: Any, are_whole: bool) -> None:
+    """Refuse weights whose meaning is open."""
+    if weight_type not in (None, "frequency", "sampling"):
+        raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
+    if weight_type is None and cluster is None and not are_whole:
+        raise refusal(
+            "some weights are no whole numbers; ",
+            "pass {weight_type='sampling'} if they correct for how people were sampled, or "
+            "{weight_type='frequency'} if they are counts",
+        )
+
+
+def other_data() -> ValueError:
+    """Return the error for rankings that were passed as the training data, and are not."""
+    return ValueError(
+        "these are not the data that the model was fitted on, or they have changed since; pass the "
+        "training rankings, with their weights"
+    )
+
+
+def sandwich_factor(count: float) -> float:
+    """Return the correction G / (G − 1) for so many independent units."""
+    if count < 2:
+        raise ValueError(f"robust errors need two independent units or more, not {count:g}")
+    return count / (count - 1)
+
+
+def read_clusters(cluster: Any, batch: Batch) -> Ints:
+    """Return each ranking's cluster, numbered from 0."""
+    arrays, rows = batch.arrays, batch.rows or RowIds()
+    if isinstance(cluster, str):
+        cluster = _named_clusters(cluster, batch)
+    else:
+        cluster = rows.groups(cluster, "cluster")
+    ids = read_ids(cluster)
+    if ids.shape != (len(arrays),):
+        raise ValueError(f"cluster has shape {ids.shape}, but there are {len(arrays)} rankings")
+    return distinct(ids, "cluster", lambda row: f"cluster, row {row}")[0]
+
+
 def _named_clusters(name: str, batch: Batch) -> Any:
     """Return the contexts' ids, for "context" or the name of their column, or an index level."""
     ids, names = batch.ids, None if batch.rows is None else batch.rows.names
@@ -205,6 +220,7 @@ def critical_value(level: float) -> float:
     return float(ndtri(0.5 + level / 2))
 
 
-def standard_errors(gradients: Floats, covariance: Floats) -> Floats:
-    """Return the delta method's error for each row of gradients in θ."""
-    return np.sqrt(np.maximum(np.sum(gradients @ covariance * gradients, axis=1), 0))
+def standard_errors(gradients: Floats, covariance: Any) -> Floats:
+    """Return the delta method's error for each row of gradients in θ; NaN for a row with NaN."""
+    products = covariance @ np.nan_to_num(gradients).T
+    return np.sqrt(np.maximum(np.einsum("ij,ji->i", gradients, products), 0))

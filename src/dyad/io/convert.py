@@ -98,7 +98,8 @@ def convert_source(
         )
 
     with new_folder(folder) as scratch:
-        drafts, encodings, names, shortest = [], [], pd.Index([]), np.inf
+        drafts, names, shortest = [], pd.Index([]), np.inf
+        encodings: dict[str, list[Any]] = {"contexts": [], "dyads": []}
         decisions: dict[str, Any] = {}
         varying = closed = text_ids = False
         with Progress(f"reading {path.name}", "auto", unit="shards") as progress:
@@ -114,7 +115,9 @@ def convert_source(
                     print(describe(f"the start of {path}", reading), file=sys.stderr)
                 drafts.append(scratch / f"draft-{len(drafts)}")
                 files.save(data._with_used_contexts()._replace(items=None), drafts[-1])
-                encodings.append((data._encodings, len(data), data._arrays.n_entries))
+                for side, parts in encodings.items():
+                    if (encoding := data._encodings[side]) is not None:
+                        parts.append((encoding, encoding.count_known(data._tables()[side])))
                 if data.item_names is not None:
                     names = _union(names, data.item_names)
                 shortest = min(shortest, data._arrays.lengths.min())
@@ -134,9 +137,9 @@ def convert_source(
                 "not shown",
             )
         common = Encodings(
-            merged([(e.contexts, n) for e, n, _ in encodings], path),
+            merged(encodings["contexts"], path),
             data._encodings.items,
-            merged([(e.dyads, n) for e, _, n in encodings], path),
+            merged(encodings["dyads"], path),
         )
         # As in a whole table, absent items lie below only if no row of any piece is blank.
         tails = settled.unranked == "below" and not closed and not varying and common.dyads is None
@@ -177,8 +180,8 @@ class _Shared:
             return data
         names = self.item_names
         items = match_ids(names, data.item_names).astype(np.int32)[data._arrays.items]
-        data = data._with_arrays(items=items, n_items=len(names), open_tail=self.open_tail)
-        return data._replace(items=self.items, item_names=names)
+        arrays = replace(data._arrays, items=items, n_items=len(names), open_tail=self.open_tail)
+        return data._replace(arrays=arrays, items=self.items, item_names=names, times=data._times)
 
 
 def _pieces(path: Path, options: Options, n_rows: int) -> Iterator[tuple[Sheet, Options]]:

@@ -151,8 +151,8 @@ def read(
         ``{1: "bus", 2: "car"}`` or ``{2: "best", 1: "worst"}``.
     user, rating, time : column names
         For a log of interactions, with `item`; see `Rankings.from_interactions`. The usual names
-        are found without options. If `user` and `item` are numbers, all four count the columns
-        from 1, and a text file needs no header.
+        are found without options. If `user` and `item` are numbers, all four count a text file's
+        columns from 1, and it needs no header; in a data frame they are the columns' labels.
     threshold : float
         For a log: the least rating of a positive.
     context : column name
@@ -236,8 +236,8 @@ def _warn_about_items(reading: Reading, options: Options) -> None:
     warn_about_alike(names, "items")
 
 
-def describe(source: Any, reading: Reading) -> str:
-    """Return how a source was read, for a person to check."""
+def describe(source: Any, reading: Reading, *, ranked: bool = True) -> str:
+    """Return how a source was read, for a person to check. Unless `ranked`, no order was."""
     data, name = reading.rankings, source if is_path(source) else "the data frame"
     arrays, notes = data._arrays, list(reading.notes)
     if data.item_names is not None:
@@ -254,7 +254,7 @@ def describe(source: Any, reading: Reading) -> str:
             notes += [f"  {how}: {show_some(names)}" for how, names in kinds.items() if names]
         elif table is not None:
             notes.append(f"{table.values.shape[1]} {kind} features")
-    if arrays.tied is not None:
+    if ranked and arrays.tied is not None:
         n_idle = np.count_nonzero(weights_with_draws(arrays) == 0)
         if n_draws := np.count_nonzero(effective_weights(arrays) == 0) - n_idle:
             notes.append(f"{n_draws:,} rankings are draws, which only some rules for ties count")

@@ -73,14 +73,17 @@ class Likelihood(ABC):
         """Return the likelihood with the parameters that some data need, at equal utilities."""
         return self
 
+    def for_arrays(self, arrays: RankingArrays, n_threads: int) -> Self:
+        """Return `for_data` of rankings in memory."""
+        return self.for_data(lambda function: function(arrays), n_threads)
+
     def refitted(self, scored: Callable[[], Any], n_threads: int, *, roughly: bool = False) -> Self:
         """Return it fitted to the rankings and utilities that `scored` yields, or a step nearer."""
         return self
 
     def fitted_to(self, arrays: RankingArrays, utilities: Floats, n_threads: int) -> Self:
         """Return the likelihood with the parameters that suit some utilities best."""
-        start = self.for_data(lambda function: function(arrays), n_threads)
-        return start.refitted(lambda: [(arrays, utilities)], n_threads)
+        return self.for_arrays(arrays, n_threads).refitted(lambda: [(arrays, utilities)], n_threads)
 
     def freed(self) -> Self:
         """Return it with any parameters that it holds fixed as `params`."""

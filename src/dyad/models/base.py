@@ -28,7 +28,7 @@ from dyad.distribution import Distribution
 from dyad.likelihood import likelihood_for
 from dyad.likelihood.base import Likelihood
 from dyad.likelihood.plackett_luce import CountsDraws
-from dyad.metrics import weighted_mean
+from dyad.metrics.averages import weighted_mean
 from dyad.models.retrieval import best_of_rows, read_excluded, search
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings

@@ -315,6 +315,11 @@ def _suits_forests(arrays: RankingArrays, schema: Schema) -> bool:
 def _schema_for(member: Ranker, schema: Schema) -> Schema:
     """Return a member's schema; to one that takes no item features, the items are labels."""
     inputs = member._inputs
+    if schema.uses_labels and "item_effects" in inputs and "labels" not in inputs:
+        raise ValueError(
+            f"in a stack of labels, {type(member).__name__} cannot have item effects; use LinPL, "
+            "which also takes dyad features"
+        )
     if schema.uses_ids and "items" not in inputs:
         encodings = replace(schema.encodings, items=None)
         schema = replace(schema, items=None, encodings=encodings, uses_labels=True, uses_ids=False)

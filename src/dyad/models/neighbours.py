@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 from dyad._utils.memory import require_memory
 from dyad._utils.parameters import AUTO, COUNT, N_JOBS, StrOptions
 from dyad._utils.typing import Floats, Ints
-from dyad.metrics import weighted_mean
+from dyad.metrics.averages import weighted_mean
 from dyad.models.base import Ranker, check_labels
 from dyad.rankings.algebra import effective_weights
 from dyad.rankings.batch import Batch

@@ -1,4 +1,4 @@
-"""The base of the models that a solver fits: from memory, from shards, or batch by batch."""
+"""The base of the models that a solver fits, from memory or from shards."""
 
 from __future__ import annotations
 
@@ -9,14 +9,9 @@ from functools import partial
 from operator import concat
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-from sklearn.utils.metaestimators import available_if
-
-from dyad._utils.messages import label, refusal
 from dyad._utils.typing import Floats, PathLike
 from dyad.likelihood.base import Likelihood
 from dyad.models.base import PLRanker, no_preferences, warn_about_labels
-from dyad.rankings.arguments import read_data
 from dyad.rankings.batch import Batch
 from dyad.rankings.outliers import find_swamped, warn_about_tiny_weights, warn_swamped
 from dyad.rankings.schema import Schema
@@ -28,7 +23,7 @@ from dyad.solvers.parts import LocalParts, Parts
 from dyad.solvers.stats import DataStats
 from dyad.solvers.utility import UtilityModel
 from dyadcore.arrays import RankingArrays
-from dyadcore.process import keeping_filters, serial_blas
+from dyadcore.process import serial_blas
 
 if TYPE_CHECKING:
     from dyadcore.torch.device import Device
@@ -45,6 +40,7 @@ class Training:
     n_threads: int
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     device: Device | None = None
+    is_merged: bool = False  # whether the weights count equal rankings
 
     @classmethod
     def of(
@@ -95,12 +91,9 @@ def _on_arrays(batch: Batch, function: Callable[[RankingArrays], Any]) -> Any:
 class ParametricPL(PLRanker):
     """A model whose training sees its data one part at a time.
 
-    A subclass implements `_train` and `_entries`. One that has `_continue` gets `partial_fit`.
+    A subclass implements `_train` and `_entries`.
     """
 
-    # Makes one pass over a batch, from the fitted state if there is one. The schema may have more
-    # labels than that state, and an error must leave the state as it was.
-    _continue: Any
     # Whether an evaluation's parameters are few enough to send to a cluster.
     _can_distribute = True
     _takes_every_tie_rule = True
@@ -203,79 +196,10 @@ class ParametricPL(PLRanker):
             checkpoint = Checkpoint.of(path, self, parts, stats)
             if schema.uses_labels:
                 warn_about_labels(stats.label_weights, stats.label_groups, schema)
-            self._train(replace(training, checkpoint=checkpoint))
+            self._train(replace(training, checkpoint=checkpoint, is_merged=used is not parts))
         self._remember(schema, stats.dtype, stats.varying)
         checkpoint.finish()
         if stats.n_informative < stats.n_rankings:
             tied = used.total(count_tied, training.likelihood.effective_weights)
             tied = tied if used is parts else tied[:, [1, 1]]  # merged weights are numbers
             warn_about_tied(tied, schema.model, self._can_count_draws)
-
-    @available_if(lambda model: hasattr(model, "_continue"))  # type: ignore[untyped-decorator]
-    @keeping_filters
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Make one stochastic pass over a batch, going on from an earlier fit if there is one.
-
-        The features' scaling follows all batches so far, new labels are added as they come, and the
-        penalty is shared among all rankings so far.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in `fit`.
-
-        Returns
-        -------
-        self
-            The updated model.
-
-        Examples
-        --------
-        >>> from dyad import LinPL
-        >>> X, ranks = [[0.0], [1.0]] * 10, [[1, 2, 3], [3, 2, 1]] * 10
-        >>> model = LinPL(alpha=1, random_state=0)
-        >>> for start in (0, 10):
-        ...     model = model.partial_fit(X[start : start + 10], ranks[start : start + 10])
-        >>> model.n_updates_
-        20
-        """
-        self._validate_params()
-        name, fitted = type(self).__name__, self.__sklearn_is_fitted__()
-        if self._likelihood.tie_coef is not None:
-            raise refusal(
-                "partial_fit cannot learn Davidson's tie parameters; ",
-                "call fit, which also takes shards, or pass {ties='half'}",
-            )
-        if fitted:
-            data = read_data(X, y, sample_weight, name, self._schema)
-            self._check_width(data._contexts)
-            schema = self._schema.with_labels_of(data)
-        else:
-            data, schema = self._training_data(X, y, sample_weight)
-        if schema.calibrated and fitted and schema.n_items > self.n_items_:
-            raise ValueError(
-                "a multi-label model cannot take new labels; give each batch all of them"
-            )
-        batch = schema.align(data, warn_new=False)
-        if schema.uses_labels:
-            new = batch.items < 0
-            if new.any():
-                raise ValueError(
-                    f"item {label(data.item_names, np.argmax(new))} is new, and cannot be added "
-                    "to items without names; give every batch item names, or none"
-                )
-            batch = batch.relabelled(schema.n_items)
-        if self._likelihood.effective_weights(batch.arrays).any():
-            with serial_blas():
-                self._refuse_early(schema)
-                parts = LocalParts.of(batch)
-                self._continue(Training.of(parts, schema, self._likelihood, self._n_threads))
-            if fitted:
-                self._schema, self.n_items_ = schema, schema.n_items
-                self.item_names_ = np.asarray(schema.labels())
-            else:
-                self._remember(schema, batch.dtype, batch.arrays.varying)
-                self._remember_contexts(data._contexts)
-            self._warn_unused(describe_features(data))
-        warn_about_tied(count_tied(batch, self._effective_weights), name, self._can_count_draws)
-        return self

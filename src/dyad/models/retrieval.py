@@ -238,6 +238,7 @@ def _cells(exclude: Any, shape: tuple[int, int], names: Callable[[], Any]) -> An
             ids = check_indices(ids, n_ids, "item", lambda entry: f"exclude: {place(entry)}")[0]
         cells = np.ones(len(ids), bool), ids, offsets
         matrix = sparse.csr_array(cells, shape=(len(offsets) - 1, n_ids))[:, codes]
+        matrix.sum_duplicates()
     if matrix.shape != shape:
         raise ValueError(
             f"exclude covers {matrix.shape[0]} contexts and {matrix.shape[1]} items, but there "

@@ -27,7 +27,9 @@ def tastes(
     ax: Any = None,
     *,
     names: Any = None,
+    rankings: Any = None,
     robust: bool = False,
+    cluster: Any = None,
     weight_type: str | None = None,
     level: float = 0.95,
 ) -> list[Any]:
@@ -45,7 +47,7 @@ def tastes(
         The panels take the place of axes. An empty figure is sized to hold them.
     names : list of str, optional
         The random tastes, or the classes' coefficients, to draw; by default, the first 30.
-    robust, weight_type, level
+    rankings, robust, cluster, weight_type, level
         For the classes' intervals, as in the model's `summary`.
 
     Returns
@@ -69,7 +71,9 @@ def tastes(
     check_is_fitted(model)
     if isinstance(model, MixedPL):
         return _densities(model, ax, _chosen(model.std_.index, names))
-    table = model.summary(robust=robust, weight_type=weight_type, level=level)
+    table = model.summary(
+        rankings, robust=robust, cluster=cluster, weight_type=weight_type, level=level
+    )
     return _classes(model, ax, _chosen(model.coef_.columns, names), table, level)
 
 
@@ -107,7 +111,7 @@ def _panels(ax: Any, titles: Sequence[str], height: float) -> list[Any]:
 
 
 def _densities(model: MixedPL, ax: Any, names: list[str]) -> list[Any]:
-    draws, shares = model._population_tastes(model._theta, *model._sample_of(None))
+    draws, shares = model._population_tastes(model._theta, *model._training_population)
     axes, people = _panels(ax, names, 2.1), model.tastes_
     for panel, name in zip(axes, names, strict=True):
         values = draws[:, model._design.names.get_loc(name)]

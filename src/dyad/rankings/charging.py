@@ -13,8 +13,8 @@ Schedule: TypeAlias = Sequence[tuple[int, float]]
 
 
 def par10(seconds: Floats, cutoff: float) -> Floats:
-    """Return times in which one that is past the cutoff, or unknown, is ten cutoffs."""
-    return np.where(seconds <= cutoff, seconds, PENALTY * cutoff)
+    """Return times in which one that reaches the cutoff, or is unknown, is ten cutoffs."""
+    return np.where(seconds < cutoff, seconds, PENALTY * cutoff)
 
 
 def charged(costs: Floats, after: Floats, cutoff: float | None, schedule: Schedule = ()) -> Any:

@@ -130,6 +130,14 @@ class Encoding:
         """The names of the numeric columns."""
         return pd.Index([name for column in self.columns for name in column.names])
 
+    def count_known(self, table: Table) -> list[int]:
+        """Return how many cells of each column were not missing, given the encoded table."""
+        ends = np.cumsum([len(column.names) for column in self.columns])
+        return [
+            len(table) - (int(table.values[:, [end - 1]].sum()) if column.flagged else 0)
+            for column, end in zip(self.columns, ends, strict=True)
+        ]
+
     def references(self) -> list[str]:
         """Return the numeric columns of each category's first level."""
         return [column.names[0] for column in self.columns if column.levels]
@@ -219,13 +227,12 @@ def read_encoded(given: Any, wanted: Encoding | None, what: str) -> Table:
     return read_side(given, what) if wanted is None else wanted.read(given, None, what)
 
 
-def merged(parts: list[tuple[Encoding | None, int]], what: Any) -> Encoding | None:
-    """Return the encoding of a table, given those of its pieces and their numbers of rows."""
-    known = [encoding for encoding, _ in parts if encoding is not None]
-    if not known:
+def merged(parts: list[tuple[Encoding, list[int]]], what: Any) -> Encoding | None:
+    """Return the encoding of a table, given those of its pieces and their `count_known`."""
+    if not parts:
         return None
-    columns = []
-    for versions in zip(*(encoding.columns for encoding in known), strict=True):
+    columns, counts = [], np.array([known for _, known in parts]).T
+    for j, versions in enumerate(zip(*(encoding.columns for encoding, _ in parts), strict=True)):
         first, levelled = versions[0], [c.levels for c in versions if c.levels is not None]
         # A piece in which a category is always blank has read it as a number.
         if levelled and any(c.levels is None and not c.flagged for c in versions):
@@ -237,7 +244,7 @@ def merged(parts: list[tuple[Encoding | None, int]], what: Any) -> Encoding | No
         fill = first.fill
         if fill is not None:
             fills = [column.fill or 0.0 for column in versions]
-            fill = float(np.average(fills, weights=[n for _, n in parts]))
+            fill = float(counts[j] @ fills / max(1, counts[j].sum()))
         levels = tuple(sorted({level for some in levelled for level in some})) if levelled else None
         if levels is not None and all(level.isdecimal() for level in levels):
             levels = tuple(sorted(levels, key=int))

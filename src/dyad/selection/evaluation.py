@@ -31,8 +31,7 @@ class Evaluation:
     >>> from dyad.selection import Scenario, evaluate
     >>> size = np.linspace(-1, 1, 40)[:, None]
     >>> runs = Rankings.from_scores(5 + size * [4, -4], lower_is_better=True, contexts=size)
-    >>> folds, free = np.arange(40)[None] % 2, np.zeros(40)
-    >>> scenario = Scenario("sizes", runs, 10.0, folds, (), free, free > 0, ())
+    >>> scenario = Scenario(runs, name="sizes", cutoff=10, folds=np.arange(40) % 2)
     >>> evaluation = evaluate(BilinPL(alpha=0.1), scenario)
     >>> evaluation.summary().loc["sizes", "normalised"].round(1).to_dict()
     {'BilinPL': 0.0, 'single best': 1.0, 'oracle': 0.0}

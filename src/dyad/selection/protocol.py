@@ -17,9 +17,10 @@ from dyad.io.table.sources import is_path
 from dyad.rankings import Rankings
 from dyad.rankings.charging import charged
 from dyad.rankings.costs import cost_matrix, par10_matrix
+from dyad.selection.aslib import read_scenario
 from dyad.selection.evaluation import ORACLE, SINGLE_BEST, Evaluation
 from dyad.selection.peers import peer
-from dyad.selection.scenario import Scenario, read_scenario
+from dyad.selection.scenario import Scenario, with_arrays
 
 
 def evaluate(
@@ -35,7 +36,7 @@ def evaluate(
     """Cross-validate algorithm selectors on scenarios, beside the single best and the oracle.
 
     A selector runs the algorithm of highest `decision_function`, after paying for the features.
-    If that takes longer than the cutoff, it costs ten cutoffs. Instances that no algorithm
+    If that reaches the cutoff, it costs ten cutoffs. Instances that no algorithm
     solves are trained on, but not tested on. The single best is chosen on the training folds;
     neither it nor the oracle pays for features.
 
@@ -57,7 +58,7 @@ def evaluate(
         Whether an instance that a feature step solves costs only its features, as in ASlib.
         By default the pick must still solve it, as in the Run2Survive study.
     random_state : int, optional
-        For the peers, and for the folds of a path without any.
+        For the peers, and for the folds that are drawn.
     n_jobs : int, optional
         The peers' threads, by default all cores.
 
@@ -78,8 +79,7 @@ def evaluate(
     >>> from dyad.selection import Scenario, evaluate
     >>> size = np.linspace(-1, 1, 40)[:, None]
     >>> runs = Rankings.from_scores(5 + size * [4, -4], lower_is_better=True, contexts=size)
-    >>> folds, free = np.arange(40)[None] % 2, np.zeros(40)
-    >>> scenario = Scenario("sizes", runs, 10.0, folds, (), free, free > 0, ())
+    >>> scenario = Scenario(runs, name="sizes", cutoff=10, folds=np.arange(40) % 2)
     >>> evaluate(BilinPL(alpha=0.1), scenario).summary()["normalised"].round(1).tolist()
     [0.0, 1.0, 0.0]
     """
@@ -132,8 +132,8 @@ def _scenarios(scenarios: Any, random_state: Any) -> list[Scenario]:
     given = [scenarios] if is_one else list(scenarios)
     if any(isinstance(one, Rankings) for one in given):
         raise TypeError(
-            "evaluate needs a scenario's folds and cutoff, which Rankings lack; put them in a "
-            "dyad.selection.Scenario"
+            "evaluate must know whether the scores are runtimes, so put them in a "
+            "dyad.selection.Scenario(rankings), with cutoff= if they are"
         )
     cases = [
         one if isinstance(one, Scenario) else read_scenario(one, random_state=random_state)
@@ -143,7 +143,7 @@ def _scenarios(scenarios: Any, random_state: Any) -> list[Scenario]:
         raise ValueError("there is no scenario to evaluate on")
     if twice := _repeated([case.name for case in cases]):
         raise ValueError(f"two scenarios are called {twice}; each needs another name")
-    return cases
+    return [with_arrays(case, random_state) for case in cases]
 
 
 def _repeated(names: Sequence[str]) -> str:
@@ -210,7 +210,7 @@ def _figures(paid: dict[str, tuple[Floats, float]], case: Scenario) -> Iterator[
             "instances": len(costs),
             "normalised": (costs.mean() - oracle) / (best - oracle) if best > oracle else np.nan,
             "score": costs.mean() if case.rankings._lower_is_better else -costs.mean(),
-            "solved": np.nan if case.cutoff is None else np.mean(costs <= case.cutoff),
+            "solved": np.nan if case.cutoff is None else np.mean(costs < case.cutoff),
             "seconds": seconds,
         }
 

@@ -65,7 +65,8 @@ def pl_loss(
 
     References
     ----------
-    Xia, Liu, Wang, Zhang and Li (2008). Listwise approach to learning to rank. ICML.
+    Xia, Liu, Wang, Zhang and Li (2008). Listwise approach to learning to rank: theory and
+    algorithm. ICML.
 
     Examples
     --------

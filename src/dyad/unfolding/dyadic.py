@@ -16,7 +16,8 @@ from dyad._utils.memory import require_memory
 from dyad._utils.messages import DegenerateMapWarning, Message, Option, warn
 from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, StrOptions
 from dyad._utils.typing import Floats
-from dyad.metrics import kendall_tau, unwrap
+from dyad.metrics import kendall_tau
+from dyad.metrics.scorers import unwrap
 from dyad.models.mixture.base import MixtureModel
 from dyad.persistence.estimator import Persistent
 from dyad.rankings import Rankings

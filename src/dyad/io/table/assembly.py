@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from dyad._utils.messages import advice, refusal, show_some, warn
+from dyad._utils.messages import advice, refusal, warn
 from dyad._utils.typing import Ints
 from dyad.io.table import features
 from dyad.io.table.doubts import warn_about_alike, warn_about_totals
@@ -100,8 +100,7 @@ def assemble(entries: Entries, options: Options) -> Reading:
         warn_about_alike(builder.names, f"{sheet.name}: rankings")
     if builder.arrays.open_tail and not entries.gaps_unclear:
         notes.append("items that a ranking lacks lost to all of its own")
-    if unused := [column for column in sheet.columns if column not in sheet.used]:
-        notes.append(f"columns not used: {show_some(unused, 8)}")
+    notes += sheet.notes_on_unused()
     is_closed, look_up = (
         entries.is_closed or bool(np.isnan(entries.values.max())),
         partial(ids_in, entries, options),

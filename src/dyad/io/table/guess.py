@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dyad._utils.messages import Message, Option, refusal, show_some
+from dyad._utils.messages import Message, Option, advice, refusal, show_some, warn
 from dyad.io.table.features import open_side
 from dyad.io.table.options import LAYOUT, NO_COLUMNS, Options
 from dyad.io.table.sheet import UNNAMED, Sheet, folded
@@ -70,6 +70,11 @@ def settle_layout(sheet: Sheet, options: Options) -> Options:
                 "{winner=} and {loser=}, for matches; {user=} and {item=} for a log of clicks or "
                 "ratings, by number if it has no header; or {choices=}, {ordering=} or {best=}",
             )
+        if "chosen" not in found and (chosen := sheet.matches("chosen")):
+            ((role, value),) = found.items()
+            facts = f"{sheet.name}: the order is read from {value!r}, and not from {chosen[0]!r}; "
+            remedy = f"pass {{chosen=}} if that holds the answers, or {{{role}=}} to confirm it"
+            warn(advice(facts, remedy), UserWarning)
         is_open = not options.context_features and options.context_features is not NO_COLUMNS
         if "ranks" in found and is_open and contexts is None:
             found["context_features"] = [c for c in sheet.columns if re.fullmatch(r"[xXaA]\d+", c)]

@@ -166,6 +166,11 @@ class Sheet:
             found += columns
         return list(dict.fromkeys(found))
 
+    def notes_on_unused(self) -> list[str]:
+        """Return a note that names the columns that were not read, if there are any."""
+        unused = [column for column in self.columns if column not in self.used]
+        return [f"columns not used: {show_some(unused, 8)}"] if unused else []
+
     def find(self, name: Any) -> str:
         """Return the one column with a name."""
         found = self.select([name])

@@ -95,10 +95,10 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
 
     Attributes
     ----------
-    context_names_ : Index or None
+    context_names_ : array or None
         The ids of the contexts that have factors of their own.
     item_effects_ : (K,) array
-        The bias b of each training item.
+        Each training item's deviation from the bias that its features give; 0 without item ids.
     alphas_ : dict
         The penalties on the deviations of "contexts", "items" and "item_effects", where they exist.
     feature_alphas_ : dict
@@ -120,6 +120,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     [0, 1]
     """
 
+    _wire_attributes: ClassVar[dict[str, str]] = {"context_names_": "_context_ids"}
     _uses = frozenset({"contexts", "items", "labels", "sparse"})
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "n_components": [COUNT],
@@ -243,7 +244,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
 
     def _know(self, names: pd.Index | None, by_position: bool, side: Side) -> None:
         """Keep the contexts' ids, and what the features of each said."""
-        self.context_names_, self._by_position = names, by_position
+        self._context_ids, self._by_position = names, by_position
         has_both = names is not None and len(self._contexts.coef)
         self._explained = self._contexts.explained(side.id_features) if has_both else None
 
@@ -348,8 +349,16 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
 
     @property
     def item_effects_(self) -> Floats:
-        """The bias of each training item."""
-        return self.item_vectors()[:, -1]
+        """Each training item's deviation from the bias that its features give."""
+        check_is_fitted(self)
+        by_id = self._items.by_id
+        return by_id[:, -1].copy() if len(by_id) else np.zeros(self.n_items_, by_id.dtype)
+
+    @property
+    def context_names_(self) -> Any:
+        """The ids of the contexts that have factors of their own, or None."""
+        check_is_fitted(self)
+        return None if self._context_ids is None else np.asarray(self._context_ids)
 
     def top_k(
         self, X: Any, k: int, items: Any = None, *, exclude: Any = None
@@ -374,7 +383,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     def _as_rows(self, X: Any) -> Any:
         """Return a list of ids as a frame without columns, and any other X as it is."""
         X = as_pandas(X)
-        if self.context_names_ is None or X is None or isinstance(X, Rankings):
+        if self._context_ids is None or X is None or isinstance(X, Rankings):
             return X
         if isinstance(X, str | Real):
             raise TypeError(f"X must list the contexts' ids, as in [{X!r}]")
@@ -386,7 +395,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
     def _sides(self, X: Any, items: Any) -> tuple[Any, Any]:
         X = self._as_rows(X)
         features: Any = None
-        if isinstance(X, pd.DataFrame) and not X.shape[1] and self.context_names_ is not None:
+        if isinstance(X, pd.DataFrame) and not X.shape[1] and self._context_ids is not None:
             candidates = self._schema.candidates(items)
         else:
             features, candidates = self._given_sides(X, items)
@@ -399,7 +408,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
 
     def _embed(self, features: Any, ids: pd.Index | None, n: int) -> Floats:
         """Return the query vectors of n contexts. Without features, they are the known ones."""
-        known = self.context_names_
+        known = self._context_ids
         if known is None:
             return self._queries(features, None)
         rows = np.full(n, -1)
@@ -480,7 +489,7 @@ class FactorPL(ParametricPL, wire_name="FactorPL"):
         )
 
     def _is_sound(self) -> bool:
-        schema, names, prior = self._schema, self.context_names_, self._prior
+        schema, names, prior = self._schema, self._context_ids, self._prior
         width, n_ids = len(prior.blur), 0 if names is None else len(names)
         n_labels = schema.n_items * (schema.uses_labels or schema.uses_ids)
         explained = (n_ids, width) if n_ids and schema.n_contexts else None

@@ -143,8 +143,9 @@ class Fit:
             may_end = deck is not None and state.n_iter >= 3 * _SAMPLED_STAGE
             if may_end and state.promised - self._nll(run.point) <= least_gain:
                 return True
-            gain = self._descend(run)
-            point, state.promised = run.point, self._nll(run.point) + gain / 2
+            gain, point = self._descend(run), run.point
+            if deck is not None:
+                state.promised = self._nll(point) + gain / 2
             del run
             scored = partial(utility.scored, self.pieces, state.theta)
             self.likelihood = self.likelihood.refitted(scored, utility.n_threads, roughly=True)

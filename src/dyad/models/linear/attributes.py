@@ -20,6 +20,7 @@ from dyad.models.linear.scaling import Scaling
 from dyad.rankings.encoding import MISSING
 from dyad.rankings.formula import Formula
 from dyad.rankings.formula_syntax import names_in
+from dyad.rankings.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -106,3 +107,10 @@ class Attributes:
             count = "two features are" if len(found) else "no item feature or dyad feature is"
             raise ValueError(f"{count} called {name!r}; the model has {show_some(self.names, 10)}")
         return int(found[0])
+
+
+def refuse_item_as_price(name: Any, schema: Schema) -> None:
+    """Refuse the name of an item's constant."""
+    prefix = "" if schema.uses_labels else "item="
+    if isinstance(name, str) and any(name == f"{prefix}{label}" for label in schema.labels()):
+        raise ValueError(f"{name!r} is an item, and the price must be a numeric feature")

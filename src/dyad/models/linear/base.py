@@ -1,10 +1,9 @@
 """What the four linear models share: their parameters, their fit and their predictions."""
 
 from abc import abstractmethod
-from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -26,6 +25,7 @@ from dyad._utils.parameters import (
 from dyad._utils.typing import Floats, PathLike
 from dyad.inference.information import Information
 from dyad.likelihood import TIES
+from dyad.models.linear.family import LinearFamily
 from dyad.models.linear.fitting import (
     DEFAULT_TOL,
     Estimate,
@@ -36,7 +36,8 @@ from dyad.models.linear.fitting import (
 from dyad.models.linear.problem import Form
 from dyad.models.linear.utility import item_side
 from dyad.models.linear.wide import VECTORS_HELD, WideFitter, wide_batch
-from dyad.models.parametric import ParametricPL, Training
+from dyad.models.online import OnlinePL
+from dyad.models.parametric import Training
 from dyad.rankings.batch import Batch, all_pairs, labels_of
 from dyad.rankings.formula_syntax import parse
 from dyad.rankings.schema import Schema, by_label
@@ -63,7 +64,7 @@ def _require_vectors(schema: Schema, count: int) -> None:
     require_memory(8.0 * count * size, f"fitting {size:,} weights", "use fewer features or labels")
 
 
-class LinearModel(ParametricPL):
+class LinearModel(OnlinePL, LinearFamily):
     """Utilities xᵀWy + βᵀz. A subclass says which features it uses, and how it shows W and β."""
 
     _wire_attributes: ClassVar[dict[str, str]] = {"_stream": "_online"}
@@ -129,18 +130,15 @@ class LinearModel(ParametricPL):
         self.device = device
 
     @property
-    def _inputs(self) -> frozenset[str]:
-        return self._uses | {"ids", "item_effects"} if self.item_effects else self._uses
-
-    @property
-    def _formula(self) -> str | None:
-        return self.formula
-
-    @property
     def alphas_(self) -> dict[str, float]:
         """The penalty of each block of weights that the model has."""
         check_is_fitted(self)
         return dict(self._alphas or dict.fromkeys(self._scaling.used_blocks, self.alpha_))
+
+    @property
+    def _effect_variance(self) -> float:
+        """The prior variance of a new item's effect; 0 without effects, or without a prior."""
+        return 1 / self.alphas_["item_effects"] if self._schema.uses_ids and self.alpha_ else 0.0
 
     def _unused_sides(self) -> dict[str, str]:
         causes = super()._unused_sides()
@@ -280,21 +278,6 @@ class LinearModel(ParametricPL):
             estimate.n_updates,
         )
         self._training = self._information = self._votes = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "_training"}
-
-    def __copy__(self) -> Self:
-        copy = object.__new__(type(self))
-        copy.__dict__.update(vars(self))
-        return copy
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        # Unlike a pickle, a copy can share the training data, which never change.
-        copy = memo[id(self)] = object.__new__(type(self))
-        memo[id(self._training)] = self._training
-        copy.__dict__.update(deepcopy(vars(self), memo))
-        return copy
 
     def _is_sound(self) -> bool:
         if self.formula is not None:

@@ -32,6 +32,7 @@ from dyad.rankings.formula_syntax import names_in
 from dyad.rankings.ids import match_ids, require_unique
 from dyad.rankings.offers import all_items
 from dyad.rankings.schema import Schema, by_label
+from dyad.rankings.tables import count_axes
 from dyadcore.parallel import slices
 
 _CELLS = 1 << 21
@@ -116,7 +117,8 @@ class Boards:
             )
         self._labels = labels_of(self._given)
         if self._labels is None:
-            is_named = items is None or (names is not None and schema.item_names is not None)
+            has_names = names is not None and schema.item_names is not None
+            is_named = items is None or has_names or count_axes(items) == 1
             self._labels = (
                 match_ids(schema.labels(), self._names) if is_named else np.full(size, -1)
             )
@@ -137,9 +139,7 @@ class Boards:
     def each(self, *, keep_unseen: bool = False) -> Iterator[Board]:
         """Yield the boards. With `keep_unseen`, the prior speaks for a label without votes."""
         model, fit, groups = self._model, self._fit, self._groups
-        unknown = np.zeros(len(self._names))
-        if self._schema.uses_ids and model.alpha_:
-            unknown[self._labels < 0] = 1 / model.alphas_["item_effects"]
+        unknown = model._effect_variance * (self._labels < 0)
         is_unseen = (self._votes == 0) & (self._by_identity and not keep_unseen)
         if is_unseen.any():
             _warn_left_out(self._names[is_unseen], "")

@@ -10,15 +10,15 @@ from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
 from dyad._utils.frames import as_pandas
-from dyad._utils.messages import IdentifiabilityWarning, advice, warn
+from dyad._utils.messages import IdentifiabilityWarning, advice, refusal, warn
 from dyad._utils.typing import Floats
-from dyad.inference.fit import critical_value
+from dyad.inference.fit import critical_value, read_clusters
 from dyad.inference.ranks import rank_ranges
 from dyad.inference.scores import Scores
 from dyad.inference.vote_gains import best_pairs
 from dyad.models.linear.board_design import Boards, controls, count_votes
 from dyad.models.linear.bootstrap import resampled
-from dyad.models.linear.context_groups import ContextGroups
+from dyad.models.linear.context_groups import ContextGroups, stacked
 from dyad.models.linear.reports import LinearRanker
 from dyad.rankings import Rankings
 from dyadcore.process import serial_blas
@@ -121,6 +121,8 @@ class BoardRanker(LinearRanker):
             raise ValueError(f"scale must be 'elo' or 'logit', not {scale!r}")
         if bootstrap is not None and not _is_count(bootstrap, 2):
             raise ValueError(f"bootstrap is a number of resamples, such as 200, not {bootstrap!r}")
+        if bootstrap is not None and robust is not None:
+            raise refusal("the bootstrap needs no sandwich; ", "pass {robust=} or {bootstrap=}")
         z_crit, (centre, unit) = critical_value(level), _SCALES[scale]
         rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
         fit = self._linear_fit(rankings)
@@ -142,7 +144,7 @@ class BoardRanker(LinearRanker):
 
         if (
             cluster is not None
-            and (count := fit.clusters(cluster, fit.batch).max() + 1) < _FEW_CLUSTERS
+            and (count := read_clusters(cluster, fit.batch).max() + 1) < _FEW_CLUSTERS
         ):
             warn(
                 f"with only {count} clusters the intervals are unreliable, and often too narrow; "
@@ -178,7 +180,7 @@ class BoardRanker(LinearRanker):
             }
             table = pd.DataFrame(columns, board.items.rename("item"))
             tables.append(table.take(np.argsort(-values, kind="stable")))
-        table = tables[0] if groups.names is None else groups.stacked(tables, "board")
+        table = stacked(tables, groups.names, "board")
         table.attrs = fit.statistics(weight_type) | {
             "scale": scale,
             "level": float(level),

@@ -14,7 +14,7 @@ from dyad._utils.memory import require_memory
 from dyad._utils.messages import refusal
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
-from dyad.inference.fit import Fit, LabelFit, LinearFit
+from dyad.inference.fit import Fit, LabelFit, LinearFit, check_weight_type, read_clusters
 from dyad.inference.scores import square_root
 from dyad.models.linear.base import LinearModel
 from dyad.models.linear.fitting import penalty_of
@@ -73,12 +73,12 @@ def resampled(
     rng: np.random.Generator,
 ) -> tuple[Floats, str]:
     """Return θ in each resample as a column, and the kind of errors in words."""
-    fit.check_weight_type(cluster, weight_type)
+    check_weight_type(weight_type, cluster, fit.information.whole_weights)
     if fit.batch is None:
         raise refusal("the bootstrap needs the training data; ", "pass {rankings=}")
     size = len(fit.theta)
     require_memory(32.0 * n_resamples * size, f"{n_resamples:,} resamples", "take fewer")
-    clusters = None if cluster is None else fit.clusters(cluster, fit.batch)
+    clusters = None if cluster is None else read_clusters(cluster, fit.batch)
     batch, units = _units(model, fit.batch, clusters, weight_type == "sampling")
     if units.count < 2:
         raise ValueError(f"the bootstrap needs two independent units or more, not {units.count}")

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from dyad._utils.memory import dense
-from dyad._utils.messages import refusal, show, show_some
+from dyad._utils.messages import UnusedDataWarning, refusal, show, show_some, warn
 from dyad._utils.typing import Floats, Ints
 from dyad.inference.fit import Fit
 from dyad.models.linear.base import LinearModel
@@ -50,19 +50,16 @@ class ContextGroups:
         schema, one = model._schema, sparse.csr_array([[1.0]])
         known = schema, model._online.moments.contexts.mean
         if by is not None:
-            _require_column(schema, by)
+            require_column(schema, by)
         if not schema.inputs.n_contexts:
+            warn_if_given(X, schema)
             return cls(*known, np.empty((1, 0)), one)
         rows: Ints | None = None
         weights: Any
         if X is not None:
-            table, names = model._given_sides(X, np.empty(0, np.int64))[0], row_ids(X).names
-            n = table.shape[0]
-            if not n:
-                raise ValueError("X has no rows")
+            table = model._given_sides(X, np.empty(0, np.int64))[0]
+            names = row_names(X, n := table.shape[0])
             if by is None:
-                names = None if n == 1 else pd.RangeIndex(n) if names is None else names
-                names = names.to_flat_index() if isinstance(names, pd.MultiIndex) else names
                 return cls(*known, table, sparse.eye_array(n, format="csr"), names)
             weights = X.weights if isinstance(X, Rankings) and X.weights is not None else np.ones(n)
         elif fit.batch is not None:
@@ -84,19 +81,12 @@ class ContextGroups:
         used, codes, names = np.flatnonzero(weights), np.zeros(len(weights), np.int64), None
         if by is not None:
             codes[:] = -1
-            codes[used], names = _levels(schema, table[used], by)
+            codes[used], names = levels_of(schema, table[used], by)
         totals = np.bincount(codes[used], weights[used])
         cells = weights[used] / totals[codes[used]], (codes[used], used)
         shares = sparse.csr_array(cells, shape=(len(totals), len(weights)))
         members = None if by is None or X is not None else codes if rows is None else codes[rows]
         return cls(*known, table, shares, names, members)
-
-    def stacked(self, tables: list[pd.DataFrame], level: str) -> pd.DataFrame:
-        """Return a table for each group as one, with the groups' names as its first level."""
-        assert self.names is not None
-        table = pd.concat(tables)
-        keys = self.names.repeat([len(part) for part in tables]).rename(level)
-        return table.set_axis(pd.MultiIndex.from_arrays([keys, table.index]))
 
     def required_table(self) -> Any:
         """Return the table, for a formula whose terms W does not hold."""
@@ -131,6 +121,34 @@ class ContextGroups:
         )
 
 
+def stacked(tables: list[pd.DataFrame], names: pd.Index | None, level: str) -> pd.DataFrame:
+    """Return a table for each group as one, with the groups' names as its first level."""
+    if names is None:
+        return tables[0]
+    table = pd.concat(tables)
+    keys = names.repeat([len(part) for part in tables]).rename(level)
+    return table.set_axis(pd.MultiIndex.from_arrays([keys, table.index]))
+
+
+def warn_if_given(X: Any, schema: Schema) -> None:
+    """Warn of contexts for a model that reads none."""
+    if X is not None:
+        warn(
+            f"X is not used, since this {schema.model} has no context features; training data go "
+            "in rankings=",
+            UnusedDataWarning,
+        )
+
+
+def row_names(X: Any, n: int) -> pd.Index | None:
+    """Return the names of the groups that are X's n rows."""
+    if not n:
+        raise ValueError("X has no rows")
+    names = row_ids(X).names
+    names = None if n == 1 else pd.RangeIndex(n) if names is None else names
+    return names.to_flat_index() if isinstance(names, pd.MultiIndex) else names
+
+
 def _columns(schema: Schema) -> Encoding:
     """Return the context columns, as the user knows them."""
     inputs = schema.inputs
@@ -139,7 +157,8 @@ def _columns(schema: Schema) -> Encoding:
     return inputs.encodings.contexts or Encoding(tuple(map(Column, names)))
 
 
-def _require_column(schema: Schema, by: Any) -> None:
+def require_column(schema: Schema, by: Any) -> None:
+    """Refuse a `by` that names no context feature."""
     names = [column.name for column in _columns(schema).columns]
     if not np.isscalar(by):
         raise TypeError(f"by takes the name of one context feature, not a {type(by).__name__}")
@@ -147,11 +166,11 @@ def _require_column(schema: Schema, by: Any) -> None:
         has = f"its context features are {show_some(names, 10)}" if names else "it has none"
         raise refusal(
             f"{show(by)} is no context feature of this {schema.model}; {has}; ",
-            "read the column with {context_features=}, and fit LinPL or BilinPL",
+            "read the column with {context_features=}, and fit a model that uses it",
         )
 
 
-def _levels(schema: Schema, table: Any, by: Any) -> tuple[Ints, pd.Index]:
+def levels_of(schema: Schema, table: Any, by: Any) -> tuple[Ints, pd.Index]:
     """Return each context's level of a column, and the levels that occur."""
     variable = variables_of(_columns(schema), table)[by]
     codes, levels = pd.factorize(variable.column.decode(variable.block), sort=True)

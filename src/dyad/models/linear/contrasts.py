@@ -10,8 +10,8 @@ from dyad.inference.contrasts import Estimates, read_contrasts
 from dyad.inference.fit import Fit, critical_value
 from dyad.inference.summary import wald_table
 from dyad.inference.willingness import warn_about_price, willingness_table
-from dyad.models.linear.attributes import Attributes
-from dyad.models.linear.context_groups import ContextGroups
+from dyad.models.linear.attributes import Attributes, refuse_item_as_price
+from dyad.models.linear.context_groups import ContextGroups, stacked
 from dyad.models.linear.reports import LinearRanker
 
 
@@ -108,6 +108,10 @@ class ContrastRanker(LinearRanker):
         table.attrs = attrs
         return self._shown(table)
 
+
+class PriceRanker(ContrastRanker):
+    """A linear model with features, one of which may be money."""
+
     def willingness_to_pay(
         self,
         price: str,
@@ -160,6 +164,7 @@ class ContrastRanker(LinearRanker):
         {'ice': 2.0}
         """
         z_crit, fit = critical_value(level), self._linear_fit(rankings)
+        refuse_item_as_price(price, self._schema)
         groups = ContextGroups.of(self, fit, as_pandas(X), by)
         estimates, attrs = self._with_errors(fit, reference, robust, cluster, weight_type)
         attributes = Attributes.of(estimates.coefficients, self._scaling, groups)
@@ -177,6 +182,6 @@ class ContrastRanker(LinearRanker):
             )
             tables.append(table)
         warn_about_price(price, z, z_crit)
-        table = tables[0] if groups.names is None else groups.stacked(tables, "context")
+        table = stacked(tables, groups.names, "context")
         table.attrs = attrs | {"price": price, "level": float(level)}
         return self._shown(table)

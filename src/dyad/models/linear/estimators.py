@@ -11,14 +11,14 @@ from dyad._utils.memory import dense
 from dyad._utils.messages import show_some
 from dyad._utils.typing import Floats, Ints
 from dyad.models.linear.boards import BoardRanker
-from dyad.models.linear.contrasts import ContrastRanker
+from dyad.models.linear.contrasts import ContrastRanker, PriceRanker
 from dyad.models.retrieval import Products, search
 from dyad.rankings.batch import features_of
 
 _FEW_ITEMS = 2048
 
 
-class _WithItemEffects(BoardRanker, ContrastRanker):
+class _WithItemEffects(BoardRanker, PriceRanker):
     @property
     def item_effects_(self) -> Floats:
         """Each training item's own effect; all 0 without ``item_effects=True``."""
@@ -148,7 +148,7 @@ class BilinPL(_MatrixRanker, wire_name="BilinPL"):
     alpha : "auto", float or dict
         The penalty, which covers the intercept too. "auto" chooses one for each block of weights,
         by the marginal likelihood and by held-out contexts. A number is the penalty of all blocks,
-        and 0 is plain maximum likelihood. A dict such as `alphas_` gives each block its own.
+        and 0 is plain maximum likelihood. A dict like `alphas_` gives each block a positive one.
     solver : {"lbfgs", "mm", "sgd"}
         Preconditioned L-BFGS, iterative majorisation, or stochastic gradient descent.
     ties : {"efron", "breslow", "half", "davidson", "exact", "best_worst"}

@@ -127,7 +127,8 @@ class Fitter:
                 f"its tolerance; {remedy}",
                 ConvergenceWarning,
             )
-        steps = stats.n_informative * solution.n_iter
+        n_rankings = round(stats.weight) if self.training.is_merged else stats.n_informative
+        steps = n_rankings * solution.n_iter
         online = OnlineState(self.moments, stats.weight, steps, self.trace, point.nll)
         return Estimate(
             point.theta, self.scaling, alpha, solution.n_iter, online, schedule.draws, schedule.step

@@ -11,7 +11,7 @@ from dyad._utils.frames import as_pandas
 from dyad._utils.messages import Message, Option, show
 from dyad._utils.typing import Floats, Ints
 from dyad.display.frames import FitTable
-from dyad.inference.fit import LabelFit, LinearFit, critical_value
+from dyad.inference.fit import LabelFit, LinearFit, critical_value, other_data
 from dyad.inference.information import MOST_WEIGHTS, Information, Totals, refuse_many
 from dyad.inference.labels import LabelInformation
 from dyad.inference.shares import share_table, shares_with_gradients
@@ -73,7 +73,7 @@ class LinearRanker(LinearModel):
             found = Information.of(self._explicit.pieces(batch, weights), *at)
         if self._likelihood.tie_coef is not None:  # chance has tie parameters of its own
             arrays, zeros = batch.arrays, np.zeros(batch.arrays.n_entries)
-            null = self._likelihood.for_data(lambda function: function(arrays), self._n_threads)
+            null = self._likelihood.for_arrays(arrays, self._n_threads)
             found = replace(found, chance_nll=null.loss(arrays, zeros, self._n_threads)[0])
         tolerance = 1e-5 if self._was_float32 else 1e-9
         return None if abs(found.nll - self._online.nll) > tolerance * found.chance_nll else found
@@ -91,10 +91,7 @@ class LinearRanker(LinearModel):
         if batch is not None:
             information = self._measure(batch, by_graph)
             if information is None:
-                raise ValueError(
-                    "these are not the data that the model was fitted on, or they have changed "
-                    "since; pass the training rankings, with their weights"
-                )
+                raise other_data()
         if information is None:
             if not by_graph:
                 refuse_many(len(self._theta))
@@ -285,7 +282,7 @@ class LinearRanker(LinearModel):
         X, items
             The contexts and the items on offer, as in `predict_proba`. To ask what happens if
             an item is added or changed, pass a table that has it so. By default, both are those
-            of the training data.
+            of the training data. With item effects, a new item's may be any that the prior allows.
         baseline : optional
             Other `items`, or with dyad features another X, for the same contexts. The result
             then has the change from their shares too; an item that one side lacks has share 0.
@@ -317,7 +314,7 @@ class LinearRanker(LinearModel):
         X, has_dyad_features = as_pandas(X), self._schema.inputs.n_dyad_features > 0
         among = "listed" if is_among_listed(among, has_dyad_features) else "all"
         batch, names = self._on_offer(X, items, among, sample_weight)
-        after, before = shares_with_gradients(fit, batch, names), None
+        after, before = self._shares(fit, batch, names), None
         if baseline is not None:
             scenario = X, baseline
             if has_dyad_features:
@@ -327,12 +324,17 @@ class LinearRanker(LinearModel):
                         f"the baseline has {len(baseline):,} contexts, and needs the same "
                         f"{len(batch.arrays):,}"
                     )
-            before = shares_with_gradients(fit, *self._on_offer(*scenario, among, sample_weight))
+            before = self._shares(fit, *self._on_offer(*scenario, among, sample_weight))
         table = share_table(after, before, covariance, z_crit)
         table.attrs["among"] = among
         if batch.arrays.n_entries < len(batch.arrays) * len(names):
             table.columns.name = "of these choice sets"
         return table
+
+    def _shares(self, fit: LinearFit, batch: Batch, names: pd.Index) -> pd.DataFrame:
+        labels = labels_of((batch.source or batch).items)
+        is_new = np.zeros(len(names), bool) if labels is None else labels < 0
+        return shares_with_gradients(fit, batch, names, np.sqrt(self._effect_variance) * is_new)
 
     def _on_offer(
         self, X: Any, items: Any, among: str, sample_weight: Any

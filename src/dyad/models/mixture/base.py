@@ -1,44 +1,38 @@
-"""What mixed and latent-class models share: the people, and predictions over their tastes."""
+"""What mixed and latent-class models share: the fit, and the people whom it knows."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from dyad._utils.frames import as_pandas
-from dyad._utils.memory import require_memory
 from dyad._utils.messages import UnusedDataWarning, silenced, warn
 from dyad._utils.parameters import COMMON, COUNT, NOT_NEGATIVE, POSITIVE
 from dyad._utils.typing import Floats, Ints
 from dyad.likelihood import TIES
-from dyad.models.base import PLRanker
 from dyad.models.linear.base import count_weights
 from dyad.models.linear.estimators import BilinPL
+from dyad.models.linear.family import LinearFamily
 from dyad.models.mixture.design import TasteDesign, given_contexts, with_source
-from dyad.models.mixture.distribution import Mixture, first_places
 from dyad.models.mixture.maximum import Curvature, Peak, Problem
 from dyad.models.mixture.panel import Panel, People
 from dyad.persistence.registry import record
 from dyad.rankings import Rankings
-from dyad.rankings.arguments import read_data, row_ids
-from dyad.rankings.batch import Batch, ContextIds, all_pairs, contexts_of
+from dyad.rankings.arguments import read_data
+from dyad.rankings.batch import Batch, ContextIds, contexts_of
 from dyad.rankings.ids import match_ids
-from dyad.rankings.offers import is_among_listed
 from dyad.rankings.schema import Schema
 from dyadcore.parallel import slices
 from dyadcore.process import serial_blas
 
-_MOST_WEIGHTS, _CELLS = 500, 1 << 21
+_MOST_WEIGHTS, CELLS = 500, 1 << 21
 
 
 @record("PanelTotals")
@@ -52,20 +46,13 @@ class Totals:
     is_whole: bool  # the people's weights
 
 
-class Offer(NamedTuple):
-    """Items on offer to some people, each with their row among the known ones, or −1."""
-
-    batch: Batch
-    people: People
-    known: Ints
-
-
-class MixtureModel(PLRanker):
+class MixtureModel(LinearFamily):
     """A linear model whose coefficients, the tastes, have a distribution over people.
 
     A subclass fits that distribution's parameters θ, and turns them into weighted tastes.
     """
 
+    _wire_attributes: ClassVar[dict[str, str]] = {"context_names_": "_context_ids"}
     _uses = frozenset({"contexts", "items", "labels", "dyads"})
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "formula": [str, None],
@@ -77,8 +64,6 @@ class MixtureModel(PLRanker):
         "max_iter": [COUNT],
         **COMMON,
     }
-    formula: str | None
-    item_effects: bool
     reference: Any
     alpha: float
     ties: str
@@ -93,8 +78,8 @@ class MixtureModel(PLRanker):
         """Search for θ, from the linear model's coefficients."""
 
     @abstractmethod
-    def _values(self, panel: Panel, posteriors: Floats) -> Floats:
-        """Return each person's log-likelihood."""
+    def _terms(self, panel: Panel, posteriors: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return each person's log-likelihood and score. Known posteriors may save work."""
 
     @abstractmethod
     def _posteriors(self, panel: Panel) -> Floats:
@@ -113,14 +98,6 @@ class MixtureModel(PLRanker):
     def _warn_about_fit(self, panel: Panel, values: Floats) -> None:
         """Warn of what is doubtful in the estimate, given each person's log-likelihood."""
 
-    @property
-    def _inputs(self) -> frozenset[str]:
-        return self._uses | {"ids", "item_effects"} if self.item_effects else self._uses
-
-    @property
-    def _formula(self) -> str | None:
-        return self.formula
-
     @cached_property
     def _design(self) -> TasteDesign:
         return TasteDesign(self._linear, self._reference, self._free, self._columns, self._owners)
@@ -134,6 +111,21 @@ class MixtureModel(PLRanker):
     def _covariates(self, X: Any, n: int) -> Floats:
         """Return the features that the membership of classes depends on, for each of n rows."""
         return np.empty((n, 0))
+
+    @property
+    def _schema_to_read(self) -> Schema:
+        """The schema of all that the model must be given."""
+        return self._schema
+
+    def _context_table(self, X: Any) -> Any:
+        """Return a row for each of X's contexts or rankings, with that schema's columns."""
+        return self._contexts_for_tastes(X)
+
+    def _contexts_for_tastes(self, X: Any) -> Any:
+        """Return such rows with only the columns that the utility reads."""
+        if isinstance(X, pd.DataFrame) and not self._schema.inputs.n_contexts:
+            X = X.iloc[:, :0]
+        return self._given_sides(X, np.empty(0, np.int64))[0]
 
     def _fit(self, batch: Batch, schema: Schema) -> None:
         raise ValueError(f"{type(self).__name__} cannot be a member of another model")
@@ -185,7 +177,7 @@ class MixtureModel(PLRanker):
         self._population = panel.people.multipliers, panel.people.covariates, panel.weights
         self._training = given
         self._know(panel, _has_people(data) or len(panel) < len(panel.arrays))
-        values = self._values(panel, self._posterior)
+        values = self._terms(panel, self._posterior)[0]
         self.log_likelihood_, self.n_people_ = float(panel.weights @ values), len(panel)
         if not peak.converged:
             warn(
@@ -257,9 +249,9 @@ class MixtureModel(PLRanker):
 
     def _know(self, panel: Panel, by_id: bool) -> None:
         """Keep each person's posterior. Without `by_id`, no prediction will use them."""
-        self.context_names_, self._by_id = panel.names, by_id
+        self._context_ids, self._by_id = panel.names, by_id
         self._posterior, moments = self._posteriors(panel), []
-        for rows in slices(len(panel), 1 + _CELLS // (self._n_components * len(self._columns))):
+        for rows in slices(len(panel), 1 + CELLS // (self._n_components * len(self._columns))):
             tastes, shares = self._tastes(
                 self._theta, panel.people[rows], np.arange(len(panel))[rows]
             )
@@ -268,20 +260,25 @@ class MixtureModel(PLRanker):
         self._moments = np.vstack(moments)
 
     @property
+    def context_names_(self) -> Any:
+        """The people."""
+        check_is_fitted(self)
+        return np.asarray(self._context_ids)
+
+    @property
     def tastes_(self) -> pd.DataFrame:
         """Each person's posterior mean tastes."""
-        check_is_fitted(self)
-        return pd.DataFrame(self._moments[:, 0], self.context_names_, self._design.names).loc[
-            :, self._shown
-        ]
+        return self._moment(0)
 
     @property
     def tastes_std_(self) -> pd.DataFrame:
         """Their posterior standard deviations."""
+        return self._moment(1)
+
+    def _moment(self, which: int) -> pd.DataFrame:
         check_is_fitted(self)
-        return pd.DataFrame(self._moments[:, 1], self.context_names_, self._design.names).loc[
-            :, self._shown
-        ]
+        table = pd.DataFrame(self._moments[:, which], self._context_ids, self._design.names)
+        return table.loc[:, self._shown]
 
     @property
     def _shown(self) -> Any:
@@ -332,11 +329,11 @@ class MixtureModel(PLRanker):
             At most 0; higher is better.
         """
         panel = self._read_panel(X, y, sample_weight)
-        return float(panel.weights @ self._values(panel, self._posteriors(panel)))
+        return float(panel.weights @ self._terms(panel)[0])
 
     def _known(self, X: Any, n: int) -> Ints:
         """Return the row of each of X's people among the known ones, or −1."""
-        ids, known = None if X is None else contexts_of(X), self.context_names_
+        ids, known = None if X is None else contexts_of(X), self._context_ids
         if ids is None or not self._by_id:
             return np.full(n, -1)
         # Rankings without contexts' ids have names of their own, which may be those of tasks.
@@ -351,124 +348,10 @@ class MixtureModel(PLRanker):
             )
         return np.full(n, -1)
 
-    def _offer(self, X: Any, items: Any, among: str | None) -> Offer:
-        check_is_fitted(self)
-        X, inputs = list(X) if isinstance(X, Iterator) else as_pandas(X), self._schema.inputs
-        has_dyad_features = inputs.n_dyad_features > 0
-        if is_among_listed(among, has_dyad_features) or has_dyad_features:
-            return self._offer_of(X, self._listed(X, items, among))
-        given = X
-        if isinstance(X, pd.DataFrame) and not inputs.n_contexts:
-            given = X.iloc[:, :0]
-        contexts, candidates = self._given_sides(given, items)
-        self._schema.warn_of_new(candidates)
-        return self._offer_of(X, self._schema.derived(all_pairs(contexts, candidates)))
-
-    def _offer_of(self, X: Any, batch: Batch) -> Offer:
-        n = len(batch.arrays)
-        people = People(self._design.multipliers(batch), self._covariates(X, n))
-        return Offer(batch, people, self._known(X, n))
-
-    def _blocks_of(
-        self, offer: Offer, rows: slice = slice(None)
-    ) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Yield runs of an offer's rows with (n, K, tastes) attributes, and 0 or −inf for each."""
-        arrays, width = offer.batch.arrays, len(self._columns)
-        start, stop, _ = rows.indices(len(arrays))
-        step = 1 + _CELLS // (self._n_components * (arrays.n_items + width))
-        for first in range(start, stop, step):
-            part = offer.batch.between(first, min(first + step, stop))
-            cells, shape = part.arrays.chunk().cells(), (len(part.arrays), arrays.n_items)
-            attributes, absent = np.zeros((*shape, width)), np.full(shape, -np.inf)
-            attributes[cells], absent[cells] = self._design.rows(part), 0
-            yield slice(first, first + shape[0]), attributes, absent
-
-    def _components(
-        self, offer: Offer, rows: slice = slice(None), *, of_means: bool = False
-    ) -> Iterator[tuple[Floats, Floats]]:
-        """Yield runs of (n, components, K) utilities with their shares, or only their means."""
-        for run, attributes, absent in self._blocks_of(offer, rows):
-            tastes, shares = self._tastes(self._theta, offer.people[run], offer.known[run])
-            tastes = shares[:, None] @ tastes if of_means else tastes
-            yield tastes @ attributes.swapaxes(1, 2) + absent[:, None], shares
-
-    def _distributions(self, X: Any, items: Any, among: str | None) -> Iterator[Mixture]:
-        for components, shares in self._components(self._offer(X, items, among)):
-            is_offered = components[:, 0] > -np.inf
-            means = shares[:, None] @ np.where(is_offered[:, None], components, 0)
-            utilities = np.where(is_offered, means[:, 0], -np.inf)
-            yield Mixture(utilities, ties=self.ties, components=components, shares=shares)
-
-    def _stacked(self, offer: Offer, blocks: Any) -> Floats:
-        batch = offer.batch
-        dtype = self._precision(batch.contexts, batch.table, batch.arrays.features)
-        return np.vstack([np.empty((0, batch.arrays.n_items)), *blocks], dtype=dtype)
-
-    def _means(self, offer: Offer, rows: slice = slice(None)) -> Floats:
-        return self._stacked(
-            offer, (u[:, 0] for u, _ in self._components(offer, rows, of_means=True))
-        )
-
-    def _rows(
-        self, X: Any, items: Any, among: str | None
-    ) -> tuple[tuple[int, int], Callable[[slice], Floats]]:
-        offer = self._offer(X, items, among)
-        shape = len(offer.people), offer.batch.arrays.n_items
-        return shape, lambda rows: self._means(offer, rows)
-
-    @property
-    def _ranks_whole_rows(self) -> bool:
-        return True
-
-    def _matrix(self, contexts: Floats, items: Any) -> Floats:
-        """Return the utilities of tastes, and of rows of attributes."""
-        return contexts @ items.T
-
-    def _read(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Rankings, Batch]:
-        """Return a batch whose contexts are mean tastes, and whose dyad features are attributes."""
-        given, data, batch = self._aligned(X, y, sample_weight)
-        offer = self._offer_of(given, batch)
-        runs = slices(len(offer.people), 1 + _CELLS // (self._n_components * len(self._columns)))
-        blocks = (self._tastes(self._theta, offer.people[run], offer.known[run]) for run in runs)
-        means = [(shares[:, None] @ tastes)[:, 0] for tastes, shares in blocks]
-        dtype = self._precision(batch.contexts, batch.table, batch.arrays.features)
-        arrays = replace(
-            batch.arrays.chunk(), context=None, features=self._design.rows(batch).astype(dtype)
-        )
-        contexts = np.vstack([np.empty((0, len(self._columns))), *means], dtype=dtype)
-        return data, Batch(arrays, contexts, np.arange(arrays.n_items))
-
-    def _entries(self, batch: Batch) -> Floats:
-        assert batch.arrays.features is not None
-        return np.einsum("ea,ea->e", batch.arrays.features, batch.arrays.spread(batch.contexts))
-
-    def _log_loss(self, X: Any, y: Any, sample_weight: Any) -> float:
-        """Return the mean NLL of rankings that are each predicted alone, known people as known."""
-        given, _, batch = self._aligned(X, y, sample_weight)
-        self._require_preferences(batch.arrays)
-        losses, done = [], 0
-        for utilities, shares in self._components(self._offer_of(given, batch)):
-            chunk, done = batch.arrays.chunk((done, done + len(shares))), done + len(shares)
-            rows, items = chunk.cells()
-            by_draw = np.ascontiguousarray(utilities[rows, :, items].T)
-            logs = [-self._likelihood.losses(chunk, u) for u in by_draw]
-            losses.append(-logsumexp(np.transpose(logs), axis=1, b=shares))
-        return float(
-            np.average(np.concatenate(losses), weights=self._effective_weights(batch.arrays))
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in super().__getstate__().items() if key != "_training"}
-
-    def __copy__(self) -> Self:
-        copied = object.__new__(type(self))
-        copied.__dict__.update(vars(self))
-        return copied
-
     def _is_sound(self) -> bool:
         linear, n, (multipliers, covariates, weights) = (
             self._linear,
-            len(self.context_names_),
+            len(self._context_ids),
             self._population,
         )
         return (
@@ -488,56 +371,6 @@ class MixtureModel(PLRanker):
         multipliers, covariates, _ = self._population
         with np.errstate(all="ignore"):
             self._tastes(self._theta, People(multipliers, covariates)[:1], np.zeros(1, np.int64))
-
-    def predict_proba(
-        self, X: Any = None, items: Any = None, *, among: str | None = None
-    ) -> Floats:
-        """Return each item's probability of coming first, averaged over each person's tastes.
-
-        Parameters
-        ----------
-        X, items, among
-            As in `BilinPL.predict_proba`. A known person has their posterior tastes, and a new
-            one those of the population.
-
-        Returns
-        -------
-        (n, K) array
-            A row for each context.
-        """
-        offer = self._offer(X, items, among)
-        size = 16.0 * len(offer.people) * offer.batch.arrays.n_items
-        require_memory(size, "the probabilities", "pass fewer contexts at a time")
-        return self._stacked(offer, (first_places(*block) for block in self._components(offer)))
-
-    def distribution(self, X: Any = None, items: Any = None) -> Mixture:
-        """Return each context's distribution over rankings, which is a mixture over tastes.
-
-        Parameters
-        ----------
-        X, items
-            As in `predict_proba`.
-
-        Returns
-        -------
-        dyad.distribution.Distribution
-            Its probabilities are averages over the tastes.
-        """
-        check_is_fitted(self)
-        X, items = as_pandas(X), self._schema.read_items(items)
-        offer = self._offer(X, items, None)
-        shape = len(offer.people), self._n_components, offer.batch.arrays.n_items
-        require_memory(16.0 * np.prod(shape, dtype=float), "all draws", "pass fewer contexts")
-        blocks = [(np.empty((0, *shape[1:])), np.empty((0, shape[1]))), *self._components(offer)]
-        components, shares = map(np.concatenate, zip(*blocks, strict=True))
-        return Mixture(
-            self._means(offer),
-            ties=self.ties,
-            item_names=self._describe_items(X, items)[1],
-            names=row_ids(X).names,
-            components=components,
-            shares=shares,
-        )
 
 
 def _has_people(data: Rankings) -> bool:

@@ -96,13 +96,15 @@ class TasteDesign:
         return Attributes.of(self.reported, self.linear._scaling, groups)
 
     def multipliers(self, batch: Batch) -> Floats:
-        """Return how far each free coefficient moves its taste, for each ranking's person."""
+        """Return `multipliers_at` each ranking's context."""
+        return self.multipliers_at(given_contexts(batch))
+
+    def multipliers_at(self, contexts: Any) -> Floats:
+        """Return how far each free coefficient moves its taste, for people with these contexts."""
         is_main = self.columns[self.owners] == self.free
-        if is_main.all() or not len(batch.arrays):
-            return np.ones((len(batch.arrays), len(self.free)))
-        return np.where(
-            is_main, 1, self._attributes(given_contexts(batch)).multipliers[:, self.free]
-        )
+        if is_main.all() or not contexts.shape[0]:
+            return np.ones((contexts.shape[0], len(self.free)))
+        return np.where(is_main, 1, self._attributes(dense(contexts)).multipliers[:, self.free])
 
     def tastes(self, multipliers: Floats, coef: Floats) -> Floats:
         """Return the (people, tastes) values that follow from the free coefficients."""

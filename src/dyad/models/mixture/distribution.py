@@ -84,3 +84,10 @@ def first_places(components: Floats, shares: Floats) -> Floats:
     """Return the (n, K) probabilities of coming first; a context without an item on offer has 0."""
     worths = np.exp(components - components.max(axis=2, keepdims=True, initial=-1e300))
     return ((shares / worths.sum(axis=2).clip(min=1))[:, None] @ worths)[:, 0]
+
+
+def mean_utilities(components: Floats, shares: Floats) -> Floats:
+    """Return the (n, K) means; an item that is not on offer has −inf."""
+    is_offered = components[:, :1] > -np.inf
+    means = shares[:, None] @ np.where(is_offered, components, 0)
+    return np.where(is_offered, means, -np.inf)[:, 0]

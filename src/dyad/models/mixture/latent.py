@@ -22,7 +22,8 @@ from dyad.models.mixture.design import TasteDesign
 from dyad.models.mixture.maximum import Peak, Problem, unit_steps
 from dyad.models.mixture.membership import Membership
 from dyad.models.mixture.panel import Panel, People, sums_by_person
-from dyad.models.mixture.reports import MixtureRanker, bic
+from dyad.models.mixture.reports import bic
+from dyad.models.mixture.willingness import MixtureRanker
 from dyad.rankings import Rankings
 from dyad.rankings.arguments import read_data
 from dyad.rankings.encoding import Encodings
@@ -129,7 +130,7 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
         Each person's posterior chances of the classes.
     tastes_, tastes_std_ : DataFrame
         Each person's posterior mean tastes, and their deviations.
-    context_names_ : Index
+    context_names_ : (n_people_,) array
         The people.
     n_classes_ : int
         The number that was given or chosen.
@@ -256,6 +257,9 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
         )
         return inputs if schema.source is None else replace(schema, source=inputs)
 
+    def _context_table(self, X: Any) -> Any:
+        return super()._context_table(X) if self._membership is None else self._membership.table(X)
+
     def _covariates(self, X: Any, n: int) -> Floats:
         return np.empty((n, 0)) if self._membership is None else self._membership.read(X)
 
@@ -316,8 +320,8 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
         peak = problem.climb(theta, self.tol, self.max_iter)
         return problem, peak._replace(n_iter=best.n_iter + peak.n_iter)
 
-    def _values(self, panel: Panel, posteriors: Floats) -> Floats:
-        return _Classes(panel, self._design, self._likelihood).parts(self._theta)[0]
+    def _terms(self, panel: Panel, posteriors: Floats | None = None) -> tuple[Floats, Floats]:
+        return _Classes(panel, self._design, self._likelihood).terms(self._theta)
 
     def _posteriors(self, panel: Panel) -> Floats:
         return _Classes(panel, self._design, self._likelihood).parts(self._theta)[2]
@@ -374,7 +378,7 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
     def class_probabilities_(self) -> pd.DataFrame:
         """Each person's posterior chances of the classes."""
         check_is_fitted(self)
-        return pd.DataFrame(self._posterior, self.context_names_, self._class_names, copy=True)
+        return pd.DataFrame(self._posterior, self._context_ids, self._class_names, copy=True)
 
     def _warn_about_fit(self, panel: Panel, values: Floats) -> None:
         shares = self.class_shares_

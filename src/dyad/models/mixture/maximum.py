@@ -50,13 +50,13 @@ class Curvature:
         values, axes = self._axes
         return self.basis @ axes[:, values <= _FLAT]
 
-    def root(self, meat: int | None = None) -> Floats:
+    def root(self, meat: Floats | None = None) -> Floats:
         """Return R such that R Rᵀ is the covariance of θ: classical, or a sandwich."""
         values, axes = self._axes
         values, axes = values[values > _FLAT], axes[:, values > _FLAT]
         if meat is None:
             return self.basis @ axes / np.sqrt(values)
-        sizes, directions = np.linalg.eigh(axes.T @ self.meats[meat] @ axes)
+        sizes, directions = np.linalg.eigh(axes.T @ meat @ axes)
         return self.basis @ (axes / values) @ directions * np.sqrt(sizes.clip(min=0))
 
     def is_sound(self, size: int) -> bool:

@@ -81,6 +81,10 @@ class Membership:
         return self.columns[self.kept].map(str)
 
     def read(self, X: Any) -> Floats:
+        """Return the kept columns of `table`."""
+        return dense(self.table(X))[:, self.kept].astype(np.float64)
+
+    def table(self, X: Any) -> Any:
         """Return a row for each of X's contexts or rankings."""
         X, table = list(X) if isinstance(X, Iterator) else as_pandas(X), None
         if isinstance(X, Rankings):
@@ -89,8 +93,7 @@ class Membership:
             table = read_encoded(X, self.encoding, "X")
         if table is None:
             raise ValueError(f"the membership of the classes needs {show_some(self.names)} in X")
-        values = table.select_columns(self.columns, self.width, "X", "LatentClassPL")
-        return dense(values)[:, self.kept].astype(np.float64)
+        return table.select_columns(self.columns, self.width, "X", "LatentClassPL")
 
     def is_sound(self) -> bool:
         """Return whether the fields from a file suit each other."""

@@ -20,8 +20,8 @@ from dyad._utils.typing import Floats, Ints
 from dyad.models.mixture.draws import N_POINTS, Draws
 from dyad.models.mixture.maximum import Peak, Problem, unit_steps
 from dyad.models.mixture.panel import Panel, People
-from dyad.models.mixture.reports import MixtureRanker
 from dyad.models.mixture.simulation import RandomTastes, Simulation, proposal_for
+from dyad.models.mixture.willingness import MixtureRanker
 from dyadcore.panels import Proposal
 
 # A log-normal taste's sign; NaN is that of the linear model's estimate.
@@ -78,7 +78,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
         Their correlations.
     tastes_, tastes_std_ : DataFrame
         Each person's posterior mean tastes, and their deviations.
-    context_names_ : Index
+    context_names_ : (n_people_,) array
         The people.
     log_likelihood_ : float
         The simulated log-likelihood of the training data.
@@ -224,11 +224,13 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
     def _simulation(self, panel: Panel) -> Simulation:
         return Simulation(panel, self._design, self._random, self.ties, self._n_threads)
 
-    def _values(self, panel: Panel, posteriors: Floats, turn: int = 0) -> Floats:
-        """Return each person's log-likelihood; another `turn` gives them other draws."""
+    def _terms(
+        self, panel: Panel, posteriors: Floats | None = None, turn: int = 0
+    ) -> tuple[Floats, Floats]:
+        """Return each person's log-likelihood and score; another `turn` gives them other draws."""
         draws, n = np.roll(self._draws.sets(), turn, axis=0), self._draws.n
-        proposal = proposal_for(posteriors, n)
-        return self._simulation(panel).terms(self._random, draws, n, proposal, self._theta)[0]
+        proposal = proposal_for(self._posteriors(panel) if posteriors is None else posteriors, n)
+        return self._simulation(panel).terms(self._random, draws, n, proposal, self._theta)
 
     def _posteriors(self, panel: Panel) -> Floats:
         return self._simulation(panel).posteriors(self._random, self._draws.points, self._theta)
@@ -314,14 +316,14 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
         if not len(self._random.tastes):
             return
         rows = slice(len(self._free), len(self._free) + len(self._random.tastes))
-        if (is_zero := self.summary()["z"].to_numpy()[rows] < 2).any():
+        if (is_zero := self._plain_summary()["z"].to_numpy()[rows] < 2).any():
             warn(
                 f"the deviation of {show_some(self.std_.index[is_zero])} cannot be told from zero; "
                 "such a taste may as well be fixed, and its test is not exact at that boundary",
                 IdentifiabilityWarning,
             )
         # A simulated log-likelihood falls short by half its variance, which other draws reveal.
-        n, other = self._draws.n, self._values(panel, self._posterior, 1)
+        n, other = self._draws.n, self._terms(panel, self._posterior, 1)[0]
         bias = np.mean((values - other) ** 2) / 4
         if bias > _MOST_BIAS or n**2 < len(panel):
             warn(

@@ -1,4 +1,4 @@
-"""What a mixture reports: parameters with errors, shares and willingness to pay."""
+"""What a mixture reports: parameters with errors, information criteria, and shares."""
 
 from __future__ import annotations
 
@@ -10,28 +10,32 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from dyad._utils.messages import IdentifiabilityWarning, show_some, warn
+from dyad._utils.messages import IdentifiabilityWarning, refusal, show, show_some, warn
 from dyad._utils.typing import Floats, Ints
 from dyad.display.frames import FitTable
-from dyad.inference.fit import critical_value
+from dyad.inference.fit import (
+    check_weight_type,
+    critical_value,
+    other_data,
+    read_clusters,
+    sandwich_factor,
+)
+from dyad.inference.information import sum_rows
 from dyad.inference.shares import share_table
 from dyad.inference.summary import wald_table
-from dyad.models.mixture.base import MixtureModel
 from dyad.models.mixture.distribution import first_places
 from dyad.models.mixture.maximum import linearised
-from dyad.models.mixture.panel import Panel, People
+from dyad.models.mixture.panel import Panel, People, ids_of
+from dyad.models.mixture.predictions import MixturePredictor
 from dyad.rankings import Rankings
 from dyad.rankings.arguments import row_ids
-from dyad.rankings.batch import contexts_of
+from dyad.rankings.batch import Batch
 from dyad.rankings.offers import is_among_listed
 from dyadcore.process import serial_blas
 
-_MOST_PEOPLE = 500  # who stand for a population
-_MEDIAN_STEP = 0.2  # in standard errors; a simulated median moves in jumps
 
-
-class MixtureRanker(MixtureModel):
-    """A mixture with inference. A saved model needs no training data for it."""
+class MixtureReporter(MixturePredictor):
+    """A mixture with inference. A saved model needs its training data only for clusters."""
 
     @property
     @abstractmethod
@@ -42,26 +46,70 @@ class MixtureRanker(MixtureModel):
     def _parameters(self, theta: Floats) -> Floats:
         """Return their values."""
 
-    @abstractmethod
-    def _has_mean_ratios(self, price: int) -> bool:
-        """Return whether a taste is kept so far from 0 that ratios to it have a mean."""
-
-    def _root(self, robust: bool, weight_type: str | None) -> tuple[Floats, str]:
-        """Return a root of θ's covariance, and its kind in words."""
+    def _scored(self, rankings: Any) -> tuple[Batch, Panel, Floats]:
+        """Return the training data with each person's score, and refuse any other data."""
         check_is_fitted(self)
-        if weight_type not in (None, "frequency", "sampling"):
-            raise ValueError(f"weight_type must be 'frequency' or 'sampling', not {weight_type!r}")
-        if (robust or not self._is_counted(weight_type)) and self.n_people_ <= len(self._theta):
+        given, _, batch = self._aligned(*_as_pair(rankings), None)
+        self._require_preferences(batch.arrays)
+        panel = self._panel(given, batch)
+        values, scores = self._terms(panel)
+        if not np.isclose(panel.weights @ values, self.log_likelihood_, rtol=1e-7):
+            raise other_data()
+        return batch, panel, scores
+
+    def _check_training_data(self, rankings: Any) -> None:
+        check_is_fitted(self)
+        if rankings is not None:
+            self._scored(rankings)
+
+    def _cluster_meat(self, rankings: Any, cluster: Any) -> tuple[Floats, int]:
+        """Return the scatter of the clusters' summed, weighted scores, and their number."""
+        if rankings is None and self._training is None:
+            raise refusal("clustered errors need the training data; ", "pass {rankings=}")
+        batch, panel, scores = self._scored(self._training if rankings is None else rankings)
+        rows = np.flatnonzero(self._effective_weights(batch.arrays))
+        people = ids_of(batch)[rows].factorize(use_na_sentinel=False)[0]
+        codes, clusters = pd.factorize(read_clusters(cluster, batch)[rows])
+        by_person = codes[np.unique(people, return_index=True)[1]]
+        if (is_split := codes != by_person[people]).any():
+            raise ValueError(
+                f"the rankings of {show(panel.names[people[np.argmax(is_split)]])} lie in several "
+                "clusters, but a mixture takes a person's rankings together"
+            )
+        sums = sum_rows(by_person, len(clusters), panel.weights, scores @ self._curvature.basis)
+        return sums.T @ sums, len(clusters)
+
+    def _root(
+        self, rankings: Any, robust: bool, cluster: Any, weight_type: str | None
+    ) -> tuple[Floats, str]:
+        """Return a root of θ's covariance, and its kind in words."""
+        self._check_training_data(rankings if cluster is None else None)
+        check_weight_type(weight_type, cluster, self._totals.is_whole)
+        units, by_count, by_sampling = "people", *self._curvature.meats
+        if cluster is not None:
+            (meat, n_units), units = self._cluster_meat(rankings, cluster), "clusters"
+            count, kind = float(n_units), f"clustered, {n_units:,} clusters"
+        elif weight_type == "sampling":
+            meat, n_units, count = by_sampling, self.n_people_, self.n_people_
+            kind = "sandwich, by person, sampling weights"
+        elif robust:
+            meat, n_units, count = by_count, self.n_people_, self._population[2].sum()
+            kind = "sandwich, by person"
+        else:
+            return self._curvature.root(), "model-based"
+        meat = meat * sandwich_factor(count)
+        if n_units <= len(self._theta):
             warn(
-                f"sandwich errors need far more people than parameters, and with {self.n_people_} "
-                f"for {len(self._theta)} they are too small",
+                f"sandwich errors need far more {units} than parameters, and with {n_units} for "
+                f"{len(self._theta)} they are too small",
                 IdentifiabilityWarning,
             )
-        if not self._is_counted(weight_type):
-            return self._curvature.root(1), "robust, by person, for sampling weights"
-        if robust:
-            return self._curvature.root(0), "robust, by person"
-        return self._curvature.root(), "model-based"
+        return self._curvature.root(meat), kind
+
+    def _plain_summary(self) -> pd.DataFrame:
+        """Return `summary` without asking: weights that are not whole count as sampling weights."""
+        is_sampled = not self._totals.is_whole and self.n_people_ > len(self._theta)
+        return self.summary(weight_type="sampling" if is_sampled else "frequency")
 
     def _is_counted(self, weight_type: str | None) -> bool:
         return weight_type == "frequency" or (weight_type is None and self._totals.is_whole)
@@ -84,14 +132,25 @@ class MixtureRanker(MixtureModel):
             )
 
     def summary(
-        self, *, robust: bool = False, weight_type: str | None = None, level: float = 0.95
+        self,
+        rankings: Any = None,
+        *,
+        robust: bool = False,
+        cluster: Any = None,
+        weight_type: str | None = None,
+        level: float = 0.95,
     ) -> pd.DataFrame:
         """Return the parameters with their standard errors, intervals and p-values.
 
         Parameters
         ----------
+        rankings : Rankings or (X, y), optional
+            The training data. A model that was saved or pickled needs them for `cluster`.
         robust : bool
             Whether to use sandwich errors, in which each person is a cluster.
+        cluster : Series or (n,) ids, optional
+            Groups of people, such as households, with an id for each ranking as in
+            `BilinPL.summary`.
         weight_type : {"frequency", "sampling"}, optional
             What the people's weights are. Whole numbers count as frequencies by default; sampling
             weights always get sandwich errors.
@@ -104,7 +163,10 @@ class MixtureRanker(MixtureModel):
             With the columns coef, std_err, z, p_value, low and high. ``attrs`` has the fit's
             statistics.
         """
-        z_crit, (root, kind) = critical_value(level), self._root(robust, weight_type)
+        z_crit, (root, kind) = (
+            critical_value(level),
+            self._root(rankings, robust, cluster, weight_type),
+        )
         values, changes = self._errors(root)
         table = wald_table(values, np.linalg.norm(changes, axis=1), self._parameter_names, z_crit)
         is_counted, totals = self._is_counted(weight_type), self._totals
@@ -129,12 +191,19 @@ class MixtureRanker(MixtureModel):
         """The log-normal tastes, each "positive" or "negative"."""
         return {}
 
-    def covariance(self, *, robust: bool = False, weight_type: str | None = None) -> pd.DataFrame:
+    def covariance(
+        self,
+        rankings: Any = None,
+        *,
+        robust: bool = False,
+        cluster: Any = None,
+        weight_type: str | None = None,
+    ) -> pd.DataFrame:
         """Return the covariance of the estimates in `summary`.
 
         Parameters
         ----------
-        robust, weight_type
+        rankings, robust, cluster, weight_type
             As in `summary`.
 
         Returns
@@ -142,29 +211,42 @@ class MixtureRanker(MixtureModel):
         DataFrame
             With a row and a column for each row of `summary`.
         """
-        changes, names = self._errors(self._root(robust, weight_type)[0])[1], self._parameter_names
+        changes, names = (
+            self._errors(self._root(rankings, robust, cluster, weight_type)[0])[1],
+            self._parameter_names,
+        )
         return pd.DataFrame(changes @ changes.T, names, names)
 
-    def aic(self) -> float:
+    def aic(self, rankings: Any = None) -> float:
         """Return Akaike's information criterion, with weights as frequencies.
+
+        Parameters
+        ----------
+        rankings : Rankings or (X, y), optional
+            As in `summary`.
 
         Returns
         -------
         float
             2 NLL + 2 df; lower is better.
         """
-        check_is_fitted(self)
+        self._check_training_data(rankings)
         return 2 * len(self._theta) - 2 * self.log_likelihood_
 
-    def bic(self) -> float:
+    def bic(self, rankings: Any = None) -> float:
         """Return the Bayesian information criterion.
+
+        Parameters
+        ----------
+        rankings : Rankings or (X, y), optional
+            As in `summary`.
 
         Returns
         -------
         float
             2 NLL + log(n) df, where n counts the people; lower is better.
         """
-        check_is_fitted(self)
+        self._check_training_data(rankings)
         return bic(self.log_likelihood_, len(self._theta), self._population[2].sum())
 
     def shares(
@@ -174,7 +256,9 @@ class MixtureRanker(MixtureModel):
         *,
         baseline: Any = None,
         sample_weight: Any = None,
+        rankings: Any = None,
         robust: bool = False,
+        cluster: Any = None,
         weight_type: str | None = None,
         level: float = 0.95,
         among: str | None = None,
@@ -186,7 +270,7 @@ class MixtureRanker(MixtureModel):
         X, items, baseline, sample_weight, among
             As in `BilinPL.shares`. Everybody has the population's tastes, given their features.
             A model that was saved or pickled needs X, if it has context or dyad features.
-        robust, weight_type, level
+        rankings, robust, cluster, weight_type, level
             As in `summary`. The intervals are by the delta method.
 
         Returns
@@ -205,8 +289,11 @@ class MixtureRanker(MixtureModel):
         >>> model.shares()["share"].round(1).tolist()
         [0.5, 0.2, 0.1, 0.2]
         """
-        z_crit, (root, _) = critical_value(level), self._root(robust, weight_type)
-        X = self._training if X is None else X
+        z_crit, (root, _) = (
+            critical_value(level),
+            self._root(rankings, robust, cluster, weight_type),
+        )
+        X = self._training_contexts(rankings) if X is None else X
         after, before = self._shares(X, items, among, sample_weight, root), None
         has_dyad_features = self._schema.inputs.n_dyad_features > 0
         if baseline is not None:
@@ -218,6 +305,10 @@ class MixtureRanker(MixtureModel):
         table = share_table(after, before, np.eye(root.shape[1]), z_crit)
         table.attrs["among"] = "listed" if is_among_listed(among, has_dyad_features) else "all"
         return table
+
+    def _training_contexts(self, rankings: Any) -> Any:
+        """Return the training data as an X, or None if they are neither passed nor held."""
+        return self._training if rankings is None else self._aligned(*_as_pair(rankings), None)[0]
 
     def _shares(
         self, X: Any, items: Any, among: str | None, sample_weight: Any, root: Floats
@@ -252,143 +343,13 @@ class MixtureRanker(MixtureModel):
         """Return the population's tastes. A model may give each turn only so many of its draws."""
         return self._tastes(theta, people, np.full(len(people), -1))
 
-    def _sample_of(self, X: Any) -> tuple[People, Floats]:
-        """Return X's people or the training ones: the distinct, or a sample. And their shares."""
-        *tables, weights = self._population
-        if X is not None:
-            offer = self._offer(X, None, None)
-            tables = [offer.people.multipliers, offer.people.covariates]
-            given = X.weights if isinstance(X, Rankings) else None
-            weights = np.ones(len(offer.people)) if given is None else given
-            if not weights.any():
-                raise ValueError("X has no context with a positive weight")
-            if isinstance(X, Rankings) and (ids := contexts_of(X)) is not None:
-                # As in the fit, a person weighs as much as their rankings do on average.
-                people = ids.factorize(use_na_sentinel=False)[0]
-                weights = weights / np.bincount(people, weights > 0).clip(min=1)[people]
-        _, first, codes = np.unique(np.hstack(tables), True, True, axis=0)
-        shares = np.bincount(codes.ravel(), weights) / weights.sum()
-        if len(first) > _MOST_PEOPLE:
-            marks = (np.arange(_MOST_PEOPLE) + 0.5) / _MOST_PEOPLE
-            first, shares = (
-                first[np.searchsorted(shares.cumsum(), marks)],
-                0 * marks + 1 / len(marks),
-            )
-        return People(*tables)[first], shares
-
-    def _population_tastes(
-        self, theta: Floats, people: People, shares: Floats
-    ) -> tuple[Floats, Floats]:
-        """Return (draws, tastes) tastes of a population, and their shares."""
-        turns = np.arange(len(people))
-        tastes, weights = self._some_tastes(theta, people, turns, max(32, 2**15 // len(people)))
-        return tastes.reshape(-1, tastes.shape[2]), (weights * shares[:, None]).ravel()
-
-    def willingness_to_pay(
-        self,
-        price: str,
-        X: Any = None,
-        *,
-        robust: bool = False,
-        weight_type: str | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """Return what people would pay for one more unit of each attribute.
-
-        For one person it is the taste for the attribute over that for money. If the price's taste
-        is normal, that ratio has no mean, and the median is given.
-
-        Parameters
-        ----------
-        price : str
-            The feature that is money.
-        X : table or Rankings, optional
-            The people to average over; by default, the training ones. Rankings with one context
-            id count as one person.
-        robust, weight_type, level
-            As in `summary`.
-
-        Returns
-        -------
-        DataFrame
-            wtp, std_err, low and high are for the mean over people, or for the median if
-            ``attrs["statistic"]`` says so. q10, median and q90 show how people differ.
-
-        References
-        ----------
-        Daly, Hess and Train (2012). Assuring finite moments for willingness to pay in random
-        coefficient models. Transportation 39.
-
-        Examples
-        --------
-        Everybody minds the price alike, and a unit of speed is worth two of it on average.
-
-        >>> import numpy as np, pandas as pd
-        >>> import dyad
-        >>> rng = np.random.default_rng(0)
-        >>> offers = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["price", "speed"])
-        >>> offers["task"], offers["person"] = offers.index // 5, offers.index // 20
-        >>> tastes = rng.normal(2, 1, size=150)[offers["person"]]
-        >>> offers["appeal"] = tastes * offers["speed"] - offers["price"] + rng.gumbel(size=3000)
-        >>> columns = {"ranking": "task", "context": "person", "score": "appeal"}
-        >>> rankings = dyad.read(offers, dyad_features=["price", "speed"], **columns)
-        >>> model = dyad.MixedPL(random={"speed": "normal"}, n_draws=100, random_state=0)
-        >>> model.fit(rankings).willingness_to_pay("price")["wtp"].round().to_dict()
-        {'speed': 2.0}
-        """
-        z_crit, (root, _) = critical_value(level), self._root(robust, weight_type)
-        money, population = self._design.price(price, self._one_context), self._sample_of(X)
-        others, has_mean = self._shown.copy(), self._has_mean_ratios(money)
-        others[money] = False
-
-        def ratios(theta: Floats) -> tuple[Floats, Floats]:
-            tastes, shares = self._population_tastes(theta, *population)
-            return -tastes[:, others] / tastes[:, [money]], shares
-
-        def quantiles(theta: Floats, levels: Any) -> Floats:
-            values, shares = ratios(theta)
-            return np.quantile(values, levels, 0, weights=shares, method="inverted_cdf")
-
-        if has_mean:
-            centre, changes = linearised(lambda t: np.dot(*ratios(t)[::-1]), self._theta, root)
-        else:
-            near_middle = np.linspace(0.48, 0.52, 9)
-            changes = linearised(
-                lambda t: quantiles(t, near_middle).mean(0), self._theta, root, _MEDIAN_STEP
-            )[1]
-            centre = quantiles(self._theta, 0.5)
-        errors = np.linalg.norm(changes, axis=1)
-        table = pd.DataFrame({"wtp": centre, "std_err": errors}, self._design.names[others])
-        table["low"], table["high"] = centre - z_crit * errors, centre + z_crit * errors
-        table[["q10", "median", "q90"]] = quantiles(self._theta, [0.1, 0.5, 0.9]).T
-        self._warn_about_price(price, money, population, has_mean, root, z_crit)
-        return FitTable.of(table, price=price, statistic="mean" if has_mean else "median")
-
-    def _warn_about_price(
-        self, price: str, money: int, population: Any, has_mean: bool, root: Floats, z_crit: float
-    ) -> None:
-        def slopes(theta: Floats) -> Floats:
-            return self._population_tastes(theta, *population)[0][:, money]
-
-        shares = self._population_tastes(self._theta, *population)[1]
-        values, changes = linearised(slopes, self._theta, root)
-        is_unclear = np.abs(values) <= z_crit * np.linalg.norm(changes, axis=1)
-        if not has_mean:
-            warn(
-                f"the taste for {price!r} is normal (and positive for {shares @ (values > 0):.1%} "
-                "of people), so willingness to pay has no mean, and wtp is its median; for a mean, "
-                "make that taste log-normal or fixed",
-                UserWarning,
-            )
-        elif (share := shares @ (is_unclear | (values > 0))) > 0.01:
-            warn(
-                f"a higher {price!r} does not clearly lower the utility of {share:.0%} of people, "
-                "so their ratios are no willingness to pay, and the mean is unreliable",
-                IdentifiabilityWarning,
-            )
-
     def _fitted_table(self) -> pd.DataFrame | None:
-        return self.summary()[["coef", "std_err"]].rename_axis("parameter").reset_index()
+        table = self._plain_summary()[["coef", "std_err"]]
+        return table.rename_axis("parameter").reset_index()
+
+
+def _as_pair(rankings: Any) -> tuple[Any, Any]:
+    return rankings if isinstance(rankings, tuple) else (rankings, None)
 
 
 def bic(log_likelihood: float, size: int, n_people: float) -> float:

@@ -25,7 +25,8 @@ from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats
 from dyad.likelihood import TIES
 from dyad.likelihood.base import Likelihood
-from dyad.models.parametric import ParametricPL, Training
+from dyad.models.online import OnlinePL
+from dyad.models.parametric import Training
 from dyad.models.plnet.utility import NetworkUtility
 from dyad.rankings.batch import Batch
 from dyad.rankings.moments import FeatureMoments, Moments, carry_over
@@ -47,7 +48,7 @@ _MOST_HELD_OUT = 100_000  # of data in several parts, since these rankings stay 
 _WEIGHT_PER_ALPHA = 5000.0  # with less, the penalty shapes the fit
 
 
-class PLNet(ParametricPL, wire_name="PLNet"):
+class PLNet(OnlinePL, wire_name="PLNet"):
     """The Plackett-Luce network: utility = a multilayer perceptron on [x, z, y].
 
     It takes whichever of context features x, dyad features z and item features y the data have;

@@ -20,7 +20,7 @@ from dyad.models.selector.trials import Trials
 from dyad.models.stacking import stack_weights
 from dyad.rankings.algebra import effective_weights, entry_ranks
 from dyad.rankings.batch import Batch, features_of, labels_of
-from dyad.rankings.charging import PENALTY
+from dyad.rankings.charging import par10
 from dyad.rankings.contexts import tuning_groups
 from dyad.rankings.costs import cost_matrix
 from dyad.rankings.schema import Schema, by_label
@@ -272,8 +272,7 @@ class SelectorPL(PLRanker, wire_name="SelectorPL"):
         if self.cutoff is not None:
             if not lower_is_better:
                 raise ValueError("cutoff is for runtimes, and here higher scores are better")
-            scores = np.where(chunk.scores < self.cutoff, chunk.scores, PENALTY * self.cutoff)
-            return cost_matrix(replace(chunk, scores=scores), True)
+            return cost_matrix(replace(chunk, scores=par10(chunk.scores, self.cutoff)), True)
         if (infinite := np.isinf(chunk.scores)).any():
             row = chunk.cells()[0][np.argmax(infinite)]
             raise ValueError(f"ranking {row} has an infinite score; for runtimes, pass the cutoff")

@@ -26,7 +26,7 @@ from dyad._utils.parameters import (
 )
 from dyad._utils.progress import Progress
 from dyad._utils.typing import Floats, Ints
-from dyad.metrics import average_precision
+from dyad.metrics.relevance import average_precision
 from dyad.models.retrieval import Products, search
 from dyad.models.sidra.comparisons import KINDS, FromClasses, FromList, read_classes
 from dyad.persistence.estimator import Persistent

@@ -103,7 +103,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         The rounds that the model has.
     loss_curve_, validation_loss_curve_ : lists of floats
         The NLL of an average ranking after each round, of the final fit and of the search.
-    n_items_, item_names_, n_features_in_, feature_names_in_
+    tie_coef_, n_items_, item_names_, n_features_in_, feature_names_in_
         As in `BilinPL`.
 
     References
@@ -177,7 +177,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         batch = batch.take(np.flatnonzero(weights_of(batch.arrays)))
         arrays = batch.arrays
         check_labels(arrays, schema, weights_of)
-        likelihood = self._likelihood.for_data(lambda function: function(arrays), self._n_threads)
+        likelihood = self._likelihood.for_arrays(arrays, self._n_threads)
         if arrays.weights is not None:  # LightGBM's limits and its float32 suit weights near 1
             arrays = replace(arrays, weights=arrays.weights / arrays.weights.mean())
             batch = replace(batch, arrays=arrays)
@@ -211,13 +211,13 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
             return _Sample(chunk, part.context_rows(schema.model), rows * n_outputs + labels)
 
         seed = rng.randint(2**31 - 1)
+        is_large = self.max_samples is not None and arrays.n_entries > _LARGE
 
         def boost(train: _Sample, test: _Sample | None, rounds: int) -> Iterator[Any]:
-            steps = self._boost(train, test, likelihood, n_outputs, seed, rounds)
+            steps = self._boost(train, test, likelihood, n_outputs, seed, rounds, is_large)
             return steps_of(steps) if arrays.n_entries > _LARGE else steps
 
         share = self.validation_fraction if self.early_stopping else 0
-        is_large = self.max_samples is not None and arrays.n_entries > _LARGE
         if is_large:
             share = min(share, max(_ENOUGH_HELD / arrays.n_entries, 50 / len(arrays)))
         held = hold_out(arrays, batch.contexts, share, schema.uses_labels, rng, weights_of)
@@ -260,6 +260,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
         n_outputs: int,
         seed: int,
         rounds: int,
+        is_large: bool,
     ) -> Iterator[tuple[Any, float, float, Likelihood]]:
         """Yield after each round the booster, its losses on both samples, and the likelihood.
 
@@ -284,7 +285,7 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
             "seed": seed,
             "verbosity": -1,
         }
-        share = self._drawn_share(train.arrays)
+        share = self._drawn_share(train.arrays, is_large)
         if share < 1:
             settings |= {"bagging_fraction": share, "bagging_freq": _ROUNDS_A_DRAW}
         dataset = lightgbm.Dataset(train.table, params=settings).construct()
@@ -327,12 +328,12 @@ class BoostedPL(PLRanker, wire_name="BoostedPL"):
                 if idle > _MOST_IDLE:
                     return
 
-    def _drawn_share(self, arrays: RankingArrays) -> float:
+    def _drawn_share(self, arrays: RankingArrays, is_large: bool) -> float:
         """Return the share of the dyads that a round sees."""
         if self.max_samples is None:
             return 1.0
         if isinstance(self.max_samples, str):
-            return _DRAWN / arrays.n_entries if arrays.n_entries > _LARGE - _ENOUGH_HELD else 1.0
+            return _DRAWN / arrays.n_entries if is_large else 1.0
         return self.max_samples / len(arrays)
 
     def _sums(self, table: Floats) -> Floats:

@@ -36,7 +36,7 @@ def best_and_worst(sheet: Sheet, options: Options) -> Entries:
     """Read columns that pick the best and the worst of the items in other columns."""
     columns = sheet.select_unused(options.shown)
     if len(columns) == 1:
-        grid, ids = _listed(sheet, columns[0])
+        grid, ids = _listed(sheet, columns[0], options)
     else:
         columns = [
             c for c in columns if folded(c) not in map(folded, (options.best, options.worst))
@@ -61,7 +61,7 @@ def best_and_worst(sheet: Sheet, options: Options) -> Entries:
     return _entries(sheet, layout, ranks, grid, ids, namings, options, same)
 
 
-def _listed(sheet: Sheet, column: str) -> tuple[Ints, pd.Index]:
+def _listed(sheet: Sheet, column: str, options: Options) -> tuple[Ints, pd.Index]:
     """Return the items that the cells of one column list, as `item_grid` does."""
     if (found := lists_in(sheet, column)) is None:
         codes, texts = sheet.texts(column)
@@ -71,7 +71,8 @@ def _listed(sheet: Sheet, column: str) -> tuple[Ints, pd.Index]:
     codes, lists = found[0], [*found[1], []]
     width = max(1, *map(len, lists))
     texts = [str(name) for names in lists for name in (*names, *[""] * (width - len(names)))]
-    ids = as_ids(np.arange(len(texts)), texts)
+    blank = blank_codes(options)
+    ids = as_ids(np.arange(len(texts)), ["" if text in blank else text for text in texts])
     return ids.codes.reshape(-1, width)[codes], ids.categories
 
 
@@ -97,7 +98,7 @@ def marks(sheet: Sheet, options: Options) -> Entries:
         if not re.search(r"_DO\b|_DO_", pattern):  # Qualtrics' display order has only positions
             grid, ids = found
     elif options.shown:
-        shown &= _among(sheet, sheet.find(options.shown[0]), [keys, names])
+        shown &= _among(sheet, sheet.find(options.shown[0]), [keys, names], options)
     elif (
         sheet.decide(
             f"whether a blank in {options.marks!r} was shown",
@@ -146,9 +147,9 @@ def _marked(sheet: Sheet, columns: list[str], options: Options) -> Ints:
     return ranks
 
 
-def _among(sheet: Sheet, column: str, namings: list[list[str]]) -> Flags:
+def _among(sheet: Sheet, column: str, namings: list[list[str]], options: Options) -> Flags:
     """Return for each row and item whether a column lists it, by code or by name."""
-    listed, ids = _listed(sheet, column)
+    listed, ids = _listed(sheet, column, options)
     words = column_words(namings)
     slots = np.array([*(words.get(folded(as_text(item)), -2) for item in ids), -1])[listed]
     refuse_first(

@@ -10,6 +10,7 @@ import pandas as pd
 from dyad._utils.messages import as_text
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.io.table.cells import NO, NO_NUMBER, YES, as_ids, parse_numbers
+from dyad.io.table.features import side_ids
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet
 from dyadcore.texts import look_up
@@ -21,6 +22,19 @@ _POINT_ZERO = re.compile(r"^(-?\d+)[.,]0{1,2}$")
 def blank_codes(options: Options) -> set[str]:
     """Return the texts that the user has declared to be blank."""
     return set(map(as_text, options.blank))
+
+
+def blank_words(options: Options) -> set[str]:
+    """Return those of them that are no numbers."""
+    return {code for code in blank_codes(options) if re.search(r"[^\W\d]", code)}
+
+
+def known_items(options: Options) -> set[str]:
+    """Return the ids in the table of items, or else those that a model knows."""
+    known = options.known_items
+    if isinstance(options.items, Sheet):
+        known = side_ids(options.items, options.item)
+    return set(() if known is None else map(as_text, known))
 
 
 def answers_in(sheet: Sheet, column: str) -> tuple[Ints, list[str]]:

@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from dyad._utils.messages import advice, as_text, show_some, warn
-from dyad.io.table import features
 from dyad.io.table.cells import NO_TEXT, as_ids
 from dyad.io.table.entries import Entries
-from dyad.io.table.layouts.cells import blank_codes, item_grid
+from dyad.io.table.layouts.cells import blank_codes, blank_words, item_grid, known_items
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet, folded
 
@@ -33,13 +32,16 @@ def gaps_in(sheet: Sheet, columns: list[str], options: Options) -> set[str]:
 
 
 def without_no_votes(entries: Entries, options: Options) -> Entries:
-    """Drop the entries whose item is a word for no vote, or a word that the user calls blank."""
-    items, given = entries.item, blank_codes(options)
-    if items is None or items.categories.inferred_type != "string":
+    """Drop the entries whose item is a word for no vote, or one that the user calls blank.
+
+    In a row for each dyad, a number that is called blank is a rank, and no item.
+    """
+    items = entries.item
+    words = blank_words(options) if options.is_long else blank_codes(options) - {""}
+    if items is None or not (words or items.categories.inferred_type == "string"):
         return entries
-    names = items.categories.tolist()
-    words = {code for code in given if re.search(r"[^\W\d]", code)}
-    if "" not in given and len(names) <= _MOST_ITEMS:
+    names = list(map(as_text, items.categories)) if words else items.categories.tolist()
+    if "" not in blank_codes(options) and len(names) <= _MOST_ITEMS:
         words |= _no_votes(entries.sheet, _undeclared(names, options), set())
     if words.isdisjoint(names):
         return entries
@@ -49,10 +51,7 @@ def without_no_votes(entries: Entries, options: Options) -> Entries:
 
 def _undeclared(texts: Iterable[str], options: Options) -> set[str]:
     """Return the texts that neither the codes for a blank nor a table of items account for."""
-    known = options.known_items
-    if isinstance(options.items, Sheet):
-        known = features.side_ids(options.items, options.item)
-    return set(texts) - blank_codes(options) - set(() if known is None else map(as_text, known))
+    return set(texts) - blank_codes(options) - known_items(options)
 
 
 def _no_votes(sheet: Sheet, texts: set[str], more: set[str]) -> set[str]:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dyad._utils.messages import show_some
 from dyad.io.table import features
 from dyad.io.table.cells import NO, NO_NUMBER, YES
 from dyad.io.table.entries import Entries, Reading
@@ -52,8 +51,7 @@ def interactions(sheet: Sheet, options: Options) -> Reading:
     counts = f"{len(sheet):,} rows give {n_positives:,} positives"
     counts += f", with {n_kept - n_positives:,} repeats merged" if n_kept > n_positives else ""
     notes = [layout, *sheet.notes, counts]
-    if unused := [column for column in sheet.columns if column not in sheet.used]:
-        notes.append(f"columns not used: {show_some(unused, 8)}")
+    notes += sheet.notes_on_unused()
     return Reading(
         Rankings._of(builder),
         notes,

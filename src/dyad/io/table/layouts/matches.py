@@ -10,7 +10,15 @@ from dyad._utils.messages import Message, Option, refusal, show_some
 from dyad._utils.typing import Flags, Floats, Ints
 from dyad.io.table.cells import TIE_WORDS, counts_ties, words_of
 from dyad.io.table.entries import Entries
-from dyad.io.table.layouts.cells import answers_in, as_items, item_grid, meaning_of, values_of
+from dyad.io.table.layouts.cells import (
+    answers_in,
+    as_items,
+    blank_codes,
+    blank_words,
+    item_grid,
+    meaning_of,
+    values_of,
+)
 from dyad.io.table.layouts.patterns import Keys, gather_dyads, side_names
 from dyad.io.table.layouts.picks import BLANK, LEFT_OUT, TIE, column_words, picks
 from dyad.io.table.options import Options
@@ -21,12 +29,13 @@ from dyadcore.texts import order_pairs
 
 _RUN = 1 << 18
 _ITSELF, _NO_RESULT = "in which an item meets itself", "without a result"
+_NO_RIVAL = "in which a side is blank"
 
 
 def votes(sheet: Sheet, options: Options) -> Entries:
     """Read a column of winners, and one of losers."""
     columns = [sheet.find(options.winner), sheet.find(options.loser)]
-    grid, ids = _sides(sheet, columns)
+    grid, ids = _sides(sheet, columns, blank_codes(options))
     winners, header = set(map(folded, sheet.texts(columns[0])[1])), set(map(folded, sheet.columns))
     names_columns = winners - TIE_WORDS and winners - TIE_WORDS <= header
     if names_columns and header.isdisjoint(map(folded, sheet.texts(columns[1])[1])):
@@ -41,7 +50,8 @@ def votes(sheet: Sheet, options: Options) -> Entries:
 def matches(sheet: Sheet, options: Options) -> Entries:
     """Read two sides, with their outcome, their scores, or their counts of wins and ties."""
     columns = _columns(sheet, options, "sides", 2)
-    (grid, ids), namings = _sides(sheet, columns), side_names(columns)
+    # A number is a code for the result, and may well be an item's id too.
+    (grid, ids), namings = _sides(sheet, columns, blank_words(options)), side_names(columns)
     layout = f"matches of {columns[0]!r} and {columns[1]!r}"
     if options.on_offer:
         entries = _pairs(sheet, layout, grid, ids, TIE)
@@ -80,10 +90,11 @@ def _by_side(columns: list[str], sides: list[str]) -> list[str]:
     return [second, first, *ties] if is_reversed else [first, second, *ties]
 
 
-def _sides(sheet: Sheet, columns: list[str]) -> tuple[Ints, pd.Index]:
+def _sides(sheet: Sheet, columns: list[str], blank: set[str]) -> tuple[Ints, pd.Index]:
+    """Return the two items of each row, with −1 for a text that stands for none."""
     grid, ids = item_grid(sheet, columns)
     refuse_first(grid < 0, lambda k: f"{sheet.place(k // 2, columns[k % 2])}: the id is blank")
-    return grid, ids
+    return item_grid(sheet, columns, blank) if blank - {""} else (grid, ids)
 
 
 def _words(sheet: Sheet, column: str, namings: list[list[str]]) -> dict[str, int]:
@@ -92,7 +103,11 @@ def _words(sheet: Sheet, column: str, namings: list[list[str]]) -> dict[str, int
     # Beside an H for home, A is for away.
     home = [["h", "a"], ["a", "h"]] if "h" in initials else []
     others = [initials, *home, ["a", "b"], ["first", "second"], ["1-0", "0-1"]]
-    words = column_words(namings, *others) | dict.fromkeys(TIE_WORDS, TIE) | column_words(namings)
+    words = column_words(namings, *others) | dict.fromkeys(TIE_WORDS, TIE)
+    if initials[0] != initials[1]:
+        for letter in TIE_WORDS.intersection(initials):  # D may be a draw, or the defender
+            del words[letter]
+    words |= column_words(namings)
     numbers, halves = set(cells) & {"0", "0.5", "0,5", "1", "2", "-1"}, f"halves in {column!r}"
     if numbers & {"0.5", "0,5"}:
         sheet.decisions[halves] = True
@@ -101,15 +116,26 @@ def _words(sheet: Sheet, column: str, namings: list[list[str]]) -> dict[str, int
     return column_words([["1", "2"]]) | words if numbers <= {"1", "2"} else words
 
 
+def _is_void(grid: Ints) -> Flags:
+    """Return the rows that lack two different items."""
+    is_void = grid[:, 0] == grid[:, 1]
+    return is_void | (grid < 0).any(axis=1) if grid.min(initial=0) < 0 else is_void
+
+
+def _by_cause(grid: Ints, void: Ints) -> dict[str, Ints]:
+    lacks_side = (grid[void] < 0).any(axis=1)
+    return {_ITSELF: void[~lacks_side], _NO_RIVAL: void[lacks_side]}
+
+
 def _pairs(sheet: Sheet, layout: str, grid: Ints, ids: pd.Index, winners: Ints | int) -> Entries:
     """Return two entries for each row that has a result: the winning side's position, or TIE."""
     result = np.broadcast_to(np.asarray(winners, np.int8), len(grid))
-    itself = grid[:, 0] == grid[:, 1]
-    kept: Flags = ~itself & ((result >= 0) | (result == TIE))
+    is_void = _is_void(grid)
+    kept: Flags = ~is_void & ((result >= 0) | (result == TIE))
     left = np.flatnonzero(~kept)
     rows: Ints = np.arange(len(grid), dtype=np.int32 if len(grid) < 2**30 else np.int64)
-    is_blank, notes = ~itself[left] & (result[left] == BLANK), []
-    skipped: dict[str, Ints] = {_ITSELF: left[itself[left]], _NO_RESULT: left[is_blank]}
+    is_blank, notes = ~is_void[left] & (result[left] == BLANK), []
+    skipped = _by_cause(grid, left[is_void[left]]) | {_NO_RESULT: left[is_blank]}
     if n_left_out := np.count_nonzero(result[left] == LEFT_OUT):
         notes.append(f"{n_left_out:,} rows left out, as blank")
     if len(left):
@@ -162,8 +188,8 @@ def _counted(sheet: Sheet, layout: str, grid: Ints, ids: pd.Index, options: Opti
     n = len(columns)
     problem = "a count must be a number of 0 or more"
     check_weights(counts, lambda k: f"{sheet.place(k // n, columns[k % n])}: {problem}")
-    itself = grid[:, 0] == grid[:, 1]
-    counts[itself] = 0
+    void = np.flatnonzero(_is_void(grid))
+    counts[void] = 0
     rows, parts = np.nonzero(counts)
     layout += f", with their counts as weights in {show_some(columns)}"
     totals = counts.sum(axis=0)
@@ -172,7 +198,7 @@ def _counted(sheet: Sheet, layout: str, grid: Ints, ids: pd.Index, options: Opti
         parts=parts.repeat(2),
         part_names=columns,
         weights=counts[rows, parts].repeat(2),
-        skipped={_ITSELF: np.flatnonzero(itself)},
+        skipped=_by_cause(grid, void),
         notes=[_tally(totals[0], totals[1], totals[2:].sum())],
     )
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from dyad._utils.messages import Message, advice, as_text, refusal, show_some, warn
+from dyad._utils.messages import Message, advice, refusal, show_some, warn
 from dyad._utils.typing import Flags, Ints
 from dyad.io.table import features
 from dyad.io.table.cells import words_of
-from dyad.io.table.layouts.cells import flags_of
+from dyad.io.table.layouts.cells import flags_of, known_items
 from dyad.io.table.options import Options
 from dyad.io.table.sheet import Sheet, folded
 
@@ -69,10 +69,7 @@ def item_names(sheet: Sheet, columns: dict[str, str], options: Options) -> list[
     dash = " - " if " - " in question else "-"
     start = question.rindex(dash) + len(dash) if dash in question else 0
     names = [label[start:].strip() for label in labels]
-    known = options.known_items
-    if isinstance(options.items, Sheet):
-        known = features.side_ids(options.items, options.item)
-    by_code = known is not None and not set(keys).isdisjoint(map(as_text, known))
+    by_code = not known_items(options).isdisjoint(keys)
     return keys if by_code or not all(names) or len(set(names)) < len(names) else names
 
 

@@ -48,7 +48,13 @@ def each(sheet: Sheet, options: Options, read: Callable[[Sheet, Options], Entrie
     def settings(task: str) -> dict[str, Any]:
         return {name: _filled(value, task) for name, value in by_task.items()}
 
-    parts = [read(sheet, replace(options, **settings(task))) for task in names]
+    # A wildcard passes over the used columns, but all tasks may share some.
+    parts, used_before = [], set(sheet.used)
+    for task in names:
+        used = set(sheet.used)
+        sheet.used.intersection_update(used_before)
+        parts.append(read(sheet, replace(options, **settings(task))))
+        sheet.used.update(used)
     return _joined(parts, names, options)
 
 
