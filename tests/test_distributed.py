@@ -99,8 +99,11 @@ def test_the_command_takes_a_scheduler(client, paths, tmp_path):
     assert_allclose(dyad.load(tmp_path / "model").coef_, BilinPL().fit(DATA).coef_, rtol=1e-7)
 
 
-def test_without_a_client_it_starts_a_cluster():
+def test_without_a_client_it_starts_a_cluster(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    before = dict(os.environ)
     assert_array_equal(fit(BilinPL(), DATA).coef_, BilinPL().fit(DATA).coef_)
+    assert dict(os.environ) == before
 
 
 def test_an_adaptive_cluster_starts_a_worker_and_keeps_it_for_the_fit(monkeypatch):

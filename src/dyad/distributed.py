@@ -109,15 +109,28 @@ def _dask() -> Any:
 
 def _local_cluster(n_workers: int, n_threads: int) -> Any:
     """Start worker processes; everything listens on loopback."""
-    return _dask().LocalCluster(
-        n_workers=n_workers,
-        threads_per_worker=n_threads,
-        host="127.0.0.1",
-        dashboard_address=None,
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        memory_limit=0,  # Dask would count a mapped file's cache as memory in use
-    )
+    with _keeping_environment():
+        return _dask().LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=n_threads,
+            host="127.0.0.1",
+            dashboard_address=None,
+            worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            memory_limit=0,  # Dask would count a mapped file's cache as memory in use
+        )
+
+
+@contextmanager
+def _keeping_environment() -> Iterator[None]:
+    """Dask sets its workers' variables in this process, whose later children would get one core."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager
