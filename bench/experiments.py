@@ -24,7 +24,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from tqdm import tqdm
 
-from dyad import IBPL, BilinPL, IdentifiabilityWarning, LinPL, PLNet, Rankings, SiDRa, baselines
+from dyad import (
+    IBPL,
+    BilinPL,
+    IdentifiabilityWarning,
+    LinPL,
+    PLNet,
+    Rankings,
+    SiDRa,
+    UnusedDataWarning,
+    baselines,
+)
 from dyad.datasets import make_dyad_ranking
 from dyad.metrics import kendall_tau
 from dyad.model_selection import delete_labels
@@ -162,8 +172,9 @@ def remembered(function, folder, out, arguments):
     )
     if not path.exists():
         with warnings.catch_warnings():
-            # Small training sets leave labels unseen by design.
+            # By design, small training sets leave labels unseen, and some methods ignore a side.
             warnings.simplefilter("ignore", IdentifiabilityWarning)
+            warnings.simplefilter("ignore", UnusedDataWarning)
             result = function(folder, **arguments)
         path.with_suffix(".part").write_text(json.dumps(result))
         path.with_suffix(".part").replace(path)
