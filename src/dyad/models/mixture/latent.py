@@ -130,7 +130,7 @@ class LatentClassPL(MixtureRanker, wire_name="LatentClassPL"):
         Each person's posterior chances of the classes.
     tastes_, tastes_std_ : DataFrame
         Each person's posterior mean tastes, and their deviations.
-    context_names_ : (n_people_,) array
+    context_names_ : (people,) array
         The people.
     n_classes_ : int
         The number that was given or chosen.

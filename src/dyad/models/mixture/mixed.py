@@ -78,7 +78,7 @@ class MixedPL(MixtureRanker, wire_name="MixedPL"):
         Their correlations.
     tastes_, tastes_std_ : DataFrame
         Each person's posterior mean tastes, and their deviations.
-    context_names_ : (n_people_,) array
+    context_names_ : (people,) array
         The people.
     log_likelihood_ : float
         The simulated log-likelihood of the training data.
