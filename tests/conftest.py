@@ -21,8 +21,10 @@ settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     slow = Path(__file__).with_name("slow.txt").read_text().splitlines()[1:]
     for item in items:
-        if "shared" not in item.fixturenames and any(part in item.name for part in slow):
+        if any(part in item.name for part in slow):
             item.add_marker(pytest.mark.slow)
+        if "shared" in item.fixturenames:
+            item.add_marker(pytest.mark.data)
 
 
 class SharedData:

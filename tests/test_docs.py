@@ -21,7 +21,9 @@ def read(page):
 
 def blocks(language):
     return [
-        pytest.param(block, id=f"{page.name}-{number}")
+        pytest.param(
+            block, id=f"{page.name}-{number}", marks=[pytest.mark.data] * ("aslib/" in block)
+        )
         for page in PAGES
         for number, block in enumerate(
             re.findall(f"```{language}\n(.*?)```", read(page), re.DOTALL)
